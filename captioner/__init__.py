@@ -1,0 +1,1 @@
+"""Describe photos, and see where the model looked for each word."""

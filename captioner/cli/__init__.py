@@ -1,0 +1,50 @@
+"""The `captioner` command. Each subcommand's module has `add_arguments(parser)` and `run(arguments)`."""
+
+import argparse
+import importlib
+import logging
+import os
+import sys
+from collections.abc import Sequence
+
+from captioner.errors import CaptionerError, UsageError
+
+COMMANDS = {
+    "caption": "describe photos or folders of photos",
+    "evaluate": "score a model or a results file on a data set",
+    "train": "train a model, or adapt one to your own photos",
+    "demo": "explore captions and attention in a browser",
+}
+INTERRUPTED = 130
+
+
+def _parse(argv: Sequence[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="captioner", description="Describe photos.")
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
+        if name in argv[:1]:  # start-up pays for one command's imports only
+            module = importlib.import_module(f"captioner.cli.{name}")
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+    return parser.parse_args(argv)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parse(sys.argv[1:] if argv is None else argv)
+    log = logging.getLogger("captioner")
+    log.handlers = [logging.StreamHandler(sys.stderr)]
+    log.setLevel(logging.INFO)
+    try:
+        status: int = arguments.run(arguments)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # Python flushes stdout again as it exits, and would complain about the same pipe.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except (CaptionerError, OSError) as error:
+        log.error("captioner: %s", error)
+        return 2 if isinstance(error, UsageError) else 1
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    return status

@@ -1,0 +1,21 @@
+"""Faults that a user can act on. Each message is one line: the file, the cause and the remedy."""
+
+
+class CaptionerError(Exception):
+    """Some input could not be used. The command exits with status 1."""
+
+
+class UsageError(CaptionerError, ValueError):
+    """The request itself is wrong. The command exits with status 2."""
+
+
+class PhotoError(CaptionerError):
+    """One photo could not be read; others may still be."""
+
+    def __init__(self, name: str, cause: str) -> None:
+        super().__init__(name, cause)
+        self.name = name
+        self.cause = cause
+
+    def __str__(self) -> str:
+        return f"{self.name}: {self.cause}"

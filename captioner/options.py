@@ -1,0 +1,42 @@
+"""How words are chosen."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from captioner.errors import UsageError
+
+MAX_BEAM = 64
+MAX_WORDS = 100
+
+
+@dataclass(frozen=True)
+class Options:
+    beam: int = 3
+    """Hypotheses kept at each step; 1 is greedy. Widened to `n_best` where that is larger."""
+    n_best: int = 1
+    """Captions to return. All but the first are in `Caption.alternatives`."""
+    min_length: int = 1
+    max_length: int | None = None
+    """In words, the prefix included. By default, enough for the captions that the model was trained on."""
+    prefix: str = ""
+    """Words that every caption starts with."""
+    avoid: Sequence[str] = ()
+    """Words that are never generated."""
+    sample: bool = False
+    """Draw each word at random from the model's probabilities, in place of a beam search."""
+    temperature: float = 0.7
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "avoid", (self.avoid,) if isinstance(self.avoid, str) else tuple(self.avoid))
+        limits = {"beam": MAX_BEAM, "n_best": MAX_BEAM, "min_length": MAX_WORDS, "max_length": MAX_WORDS}
+        for name, limit in limits.items():
+            value = getattr(self, name)
+            if value is not None and not 1 <= value <= limit:
+                raise UsageError(f"{name.replace('_', ' ')} must be from 1 to {limit}, not {value}")
+        if self.max_length is not None and self.min_length > self.max_length:
+            raise UsageError(f"min length {self.min_length} is above max length {self.max_length}")
+        if not 0 < self.temperature < float("inf"):
+            raise UsageError(f"temperature must be above 0, not {self.temperature}")
+        if self.seed < 0:
+            raise UsageError(f"seed must be 0 or more, not {self.seed}")

@@ -1,0 +1,24 @@
+"""What a model returns for a photo."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Caption:
+    text: str
+    """A sentence, such as "A dog runs on the grass."."""
+    words: list[str]
+    probabilities: list[float]
+    """The model's probability for each word, given the photo and the words before it."""
+    confidence: float
+    """From 0 to 1. Check the captions with the lowest values first."""
+    unsure: bool
+    """The picture is unlike the model's training photos, so the text is probably invented."""
+    attention: np.ndarray | None = field(repr=False)
+    """(words, rows, columns) over the whole upright photo; each map sums to 1. None without attention."""
+    context: np.ndarray = field(repr=False)
+    """The encoder's one-vector summary of the photo."""
+    alternatives: tuple["Caption", ...] = field(default=(), repr=False)
+    """The runners-up, best first, when more than one caption was asked for."""
