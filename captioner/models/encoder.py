@@ -1,0 +1,46 @@
+"""A pretrained CNN that turns a photo into a grid of features and one vector that sums it up."""
+
+from collections.abc import Sequence
+
+import timm
+import torch
+from timm.layers import AttentionPool2d
+from torch import Tensor, nn
+
+
+class Encoder(nn.Module):
+    pixel_mean: Tensor
+    pixel_deviation: Tensor
+
+    def __init__(self, architecture: str, mean: Sequence[float], deviation: Sequence[float]) -> None:
+        super().__init__()
+        self.network: timm.models.ResNet = timm.create_model(architecture)
+        self.register_buffer("pixel_mean", 255 * torch.tensor(mean).view(3, 1, 1), persistent=False)
+        self.register_buffer("pixel_deviation", 255 * torch.tensor(deviation).view(3, 1, 1), persistent=False)
+        self.eval()
+
+    def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        """Bytes (B, size, size, 3) -> cells (B, N, C) in reading order, and the summary (B, S)."""
+        cells = self.grid(pixels).flatten(2).transpose(1, 2)
+        head = getattr(self.network, "head", None)
+        return cells, _attention_pool(head, cells) if isinstance(head, AttentionPool2d) else cells.mean(1)
+
+    def grid(self, pixels: Tensor) -> Tensor:
+        planes = pixels.permute(0, 3, 1, 2).float()
+        return self.network.forward_features((planes - self.pixel_mean) / self.pixel_deviation)
+
+
+def _attention_pool(pool: AttentionPool2d, cells: Tensor) -> Tensor:
+    """CLIP's image embedding (Radford et al. 2021), at a twentieth of the usual arithmetic.
+
+    There is one query, so the key projection is applied to it and not to each cell, and the value
+    projection to each head's mixture of cells. The key bias shifts all scores alike and drops out.
+    """
+    assert pool.q and pool.k and pool.v
+    tokens = torch.cat([cells.mean(1, keepdim=True), cells], 1) + pool.pos_embed
+    by_head = (pool.num_heads, pool.head_dim)
+    query = pool.q(tokens[:, 0]).unflatten(1, by_head).transpose(0, 1) * pool.scale  # (H, B, D)
+    probe = (query @ pool.k.weight.unflatten(0, by_head)).transpose(0, 1)  # (B, H, C)
+    mixtures = (probe @ tokens.transpose(1, 2)).softmax(-1) @ tokens
+    values = mixtures.transpose(0, 1) @ pool.v.weight.unflatten(0, by_head).transpose(1, 2)  # (H, B, D)
+    return pool.proj(values.transpose(0, 1).flatten(1) + pool.v.bias)

@@ -1,0 +1,113 @@
+"""The encoder's int8 build: static activation ranges, per-channel weights, and corrected biases.
+
+Rounding a filter shifts its mean output, and in CLIP's ResNet those shifts, not the rounding noise, do most
+of the damage. Each bias takes its filter's shift off again (Nagel et al. 2019), a step that ONNX Runtime's
+own quantiser lacks.
+"""
+
+from collections import defaultdict
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from captioner.checkpoint import Tensors
+from captioner.runtime.graphs import rebuilt
+from captioner.runtime.sessions import open_session, session_options
+
+INTEGER_OPERATORS = {"Conv", "Relu", "Add", "AveragePool", "MaxPool"}
+
+
+def calibrate(model: onnx.ModelProto, photos: np.ndarray, threads: int) -> Tensors:
+    """For each feature map of a float graph: its low, its high, its side, and then each channel's mean."""
+    nodes = [node for node in model.graph.node if node.op_type in INTEGER_OPERATORS]
+    names = {node.output[0] for node in nodes} | {node.input[0] for node in nodes}
+    # A ReLU becomes the clipping of the operator before it, so there is nothing to round between the two.
+    names -= {node.input[0] for node in nodes if node.op_type == "Relu"}
+    watched = onnx.ModelProto()
+    watched.CopyFrom(model)
+    del watched.graph.output[:]
+    watched.graph.output.extend(onnx.ValueInfoProto(name=name) for name in sorted(names))
+    session = open_session(watched.SerializeToString(), session_options(threads))
+
+    seen = defaultdict(list)
+    for photo in photos:
+        for name, values in zip(sorted(names), session.run(None, {"pixels": photo[None]}), strict=True):
+            if values.ndim == 4:
+                low, high = min(values.min(), 0), max(values.max(), 0)
+                seen[name].append(np.r_[low, high, values.shape[2], values.mean((0, 2, 3))])
+    # The mean of the photos' extremes clips rare outliers, which costs less than the coarser steps would.
+    statistics = {name: np.mean(rows, 0, dtype=np.float32) for name, rows in seen.items()}
+    for node in nodes:
+        if node.op_type == "MaxPool" and node.input[0] in statistics:  # runs on bytes only if the scale is kept
+            statistics[node.output[0]][:2] = statistics[node.input[0]][:2]
+    return statistics
+
+
+def quantize_encoder(model: onnx.ModelProto, calibration: Tensors) -> bytes:
+    """The graph in quantise-dequantise form, which ONNX Runtime turns into the CPU's integer kernels."""
+    weights = {tensor.name: tensor for tensor in model.graph.initializer}
+    nodes: list[onnx.NodeProto] = []
+    constants: Tensors = {}
+
+    def dequantized(name: str, values: np.ndarray, scale: np.ndarray) -> str:
+        parts = {f"{name}.integers": values, f"{name}.scale": scale}
+        parts[f"{name}.zero"] = np.zeros(len(scale), values.dtype)
+        constants.update(parts)
+        nodes.append(helper.make_node("DequantizeLinear", list(parts), [name], axis=0))
+        return name
+
+    for node in model.graph.node:
+        output = node.output[0]
+        if node.op_type == "AveragePool" and node.input[0] in calibration:
+            _pool_by_convolution(node, calibration[node.input[0]], weights)
+        if node.op_type == "Conv" and node.input[0] in calibration and node.input[1] in weights:
+            statistics = calibration[node.input[0]]
+            filters, *bias = (numpy_helper.to_array(weights[name]) for name in node.input[1:])
+            input_scale, _ = _scale_and_zero(statistics)
+            integers, scale, corrected = _round_filters(filters, sum(bias), statistics[3:], input_scale)
+            node.input[1:] = [
+                dequantized(f"{output}.filters", integers, scale),
+                dequantized(f"{output}.bias", corrected, scale * input_scale),
+            ]
+        nodes.append(node)
+        if output in calibration:
+            mapping = [f"{output}.scale", f"{output}.zero"]
+            constants.update(zip(mapping, _scale_and_zero(calibration[output]), strict=True))
+            node.output[0] = f"{output}.exact"
+            nodes.append(helper.make_node("QuantizeLinear", [node.output[0], *mapping], [f"{output}.bytes"]))
+            nodes.append(helper.make_node("DequantizeLinear", [f"{output}.bytes", *mapping], [output]))
+    return rebuilt(model, nodes, constants)
+
+
+def _pool_by_convolution(
+    node: onnx.NodeProto, statistics: np.ndarray, weights: dict[str, onnx.TensorProto]
+) -> None:
+    """Make a pool that tiles its input a depthwise convolution, whose integer kernel is many times faster."""
+    settings = {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
+    window, side, channels = settings["kernel_shape"], round(statistics[2]), len(statistics[3:])
+    if settings.get("strides") != window or any(settings.get("pads", ())) or np.any(side % np.array(window)):
+        return
+    name = f"{node.output[0]}.window"
+    weights[name] = numpy_helper.from_array(np.full((channels, 1, *window), 1 / np.prod(window), np.float32))
+    node.CopyFrom(helper.make_node("Conv", [node.input[0], name], node.output, group=channels, strides=window))
+
+
+def _scale_and_zero(statistics: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    low, high = statistics[:2]
+    scale = max(high - low, 1e-6) / 255
+    return np.array(scale, np.float32), np.array(round(-low / scale), np.uint8)
+
+
+def _round_filters(
+    filters: np.ndarray, bias: np.ndarray | int, input_means: np.ndarray, input_scale: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """int8 filters, a scale for each, and the int32 biases that keep each filter's mean output."""
+    # A filter that is nearly zero must not get a scale so fine that its bias overflows.
+    finest = np.abs(bias) / input_scale / 2**30 + 1e-12
+    scale = np.maximum(np.abs(filters).max((1, 2, 3)) / 127, finest).astype(np.float32)
+    integers = np.rint(filters / scale[:, None, None, None])
+    error = (integers * scale[:, None, None, None] - filters).sum((2, 3))  # (outputs, inputs in a group)
+    means = input_means.reshape(-1, filters.shape[1])  # (groups, inputs in a group)
+    shift = (error * means.repeat(len(filters) // len(means), 0)).sum(1)
+    return integers.astype(np.int8), scale, np.rint((bias - shift) / (scale * input_scale)).astype(np.int32)

@@ -1,0 +1,107 @@
+"""Turning an encoder's name or folder into its stored form: graph, own weights and int8 calibration."""
+
+import json
+import logging
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import timm
+import torch
+
+from captioner.checkpoint import StoredEncoder, pretrained_weights
+from captioner.config import DEFAULT_ENCODER, DEFAULT_ENCODER_REVISION, EncoderConfig
+from captioner.errors import CaptionerError, UsageError
+from captioner.hub import WEIGHTS, hub_file
+from captioner.models.encoder import Encoder
+from captioner.parallel import core_count
+from captioner.runtime.graphs import with_weights
+from captioner.runtime.quantization import calibrate, quantize_encoder
+from captioner.runtime.sessions import open_session, session_options
+from captioner.training.export import export_encoder
+
+SIZE = 224
+MIN_INT8_COSINE = 0.95
+
+log = logging.getLogger(__name__)
+
+
+def describe_encoder(name: str) -> StoredEncoder:
+    """`name` is a timm model, `torchvision/` and one of its ResNets, or a folder in timm's hub layout."""
+    repository = revision = None
+    if Path(name).is_dir():
+        architecture, preprocessing = _folder_settings(Path(name, "config.json"))
+        weights_file = Path(name, WEIGHTS)
+    else:
+        architecture, preprocessing = _timm_settings(name)
+        repository = preprocessing["hf_hub_id"]
+        revision = DEFAULT_ENCODER_REVISION if name == DEFAULT_ENCODER else None
+        weights_file = hub_file(repository, revision)
+        if weights_file.parent.parent.name == "snapshots":  # pin what "main" means today
+            revision = weights_file.parent.name
+
+    size = preprocessing["input_size"][-1] if preprocessing.get("fixed_input_size") else SIZE
+    mean, deviation = tuple(preprocessing["mean"]), tuple(preprocessing["std"])
+    encoder = Encoder(architecture, mean, deviation)
+    pretrained = pretrained_weights(weights_file)
+    _check_fit(encoder, pretrained, weights_file)
+    with torch.no_grad():
+        blank = torch.zeros(1, size, size, 3, dtype=torch.uint8)
+        grid = encoder.grid(blank)
+        if grid.ndim != 4 or grid.shape[2] != grid.shape[3]:
+            raise UsageError(f"the encoder {name} gives no grid of features; choose a CNN")
+        summary_width = encoder(blank)[1].shape[1]
+    _, channels, rows, columns = grid.shape
+    config = EncoderConfig(
+        architecture, repository, revision, size, mean, deviation, rows, columns, channels, summary_width
+    )
+    return StoredEncoder(config, export_encoder(encoder, size), {} if repository else pretrained, {})
+
+
+def calibrated(encoder: StoredEncoder, photos: np.ndarray) -> StoredEncoder:
+    """`encoder` with int8 statistics from these photos, unless int8 changes its features too much."""
+    options = session_options(core_count())
+    model = with_weights(encoder.graph, dict(encoder.all_weights()))
+    calibration = calibrate(model, photos, core_count())
+    checked = {"pixels": photos[:8]}
+    exact = open_session(model.SerializeToString(), options).run(None, checked)[0]
+    rounded = open_session(quantize_encoder(model, calibration), options).run(None, checked)[0]
+    cosine = (exact * rounded).sum() / (np.linalg.norm(exact) * np.linalg.norm(rounded))
+    if not cosine >= MIN_INT8_COSINE:
+        log.info("This encoder will run in float32: int8 moved its features to cosine %.2f.", cosine)
+        calibration = {}
+    return replace(encoder, calibration=calibration)
+
+
+def _timm_settings(name: str) -> tuple[str, dict]:
+    # timm publishes torchvision's ResNet weights on the hub, under the tag "tv".
+    tagged = re.sub(r"^torchvision/(\w+)$", r"\1.tv_in1k", name).removeprefix("timm/")
+    try:
+        settings = timm.get_pretrained_cfg(tagged)
+    except RuntimeError:
+        settings = None
+    if settings is None or not settings.hf_hub_id:
+        raise UsageError(
+            f"unknown encoder {name!r}: give a pretrained timm CNN such as resnet18.a1_in1k, "
+            "a torchvision ResNet such as torchvision/resnet50, or a folder"
+        )
+    return tagged, settings.to_dict()
+
+
+def _folder_settings(path: Path) -> tuple[str, dict]:
+    try:
+        stored = json.loads(path.read_bytes())
+        architecture = stored["architecture"]
+        return architecture, _timm_settings(architecture)[1] | stored.get("pretrained_cfg", {})
+    except (OSError, ValueError, KeyError) as error:
+        raise CaptionerError(f"{path} does not describe a timm model ({error})") from error
+
+
+def _check_fit(encoder: Encoder, weights: dict[str, np.ndarray], path: Path) -> None:
+    classifier = encoder.network.pretrained_cfg.get("classifier") or ()
+    unused = tuple(f"network.{name}" for name in np.atleast_1d(classifier))
+    for name, tensor in encoder.state_dict().items():
+        needed = tensor.is_floating_point() and not name.startswith(unused)
+        if needed and (name not in weights or weights[name].shape != tensor.shape):
+            raise CaptionerError(f"{path} does not fit its architecture: {name} is missing or has another shape")

@@ -1,0 +1,143 @@
+"""The feature cache: each photo goes through the frozen encoder once, whichever run asks for it.
+
+The cache is a folder of shards for each encoder. A shard is written whole and never changed, so any number
+of processes can add to it at once, and an interruption costs one shard.
+"""
+
+import hashlib
+import logging
+import os
+import shutil
+import uuid
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from tqdm import tqdm
+
+from captioner.config import EncoderConfig
+from captioner.errors import CaptionerError, PhotoError
+from captioner.files import cache_folder, write_atomically
+from captioner.images import load_pixels
+from captioner.parallel import batches, ordered_map
+
+# Raise this when `load_pixels` or the record below changes.
+LAYOUT = 1
+SHARD_PHOTOS = 256
+BATCH_PHOTOS = 8
+
+Encode = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+
+log = logging.getLogger(__name__)
+
+
+class View(NamedTuple):
+    """A photo as the encoder is to see it."""
+
+    path: Path
+    mirrored: bool = False
+
+    def key(self) -> int:
+        """Changes whenever the file does."""
+        try:
+            status = self.path.stat()
+            version = f"{status.st_size} {status.st_mtime_ns}"
+        except OSError:
+            version = "missing"
+        identity = os.fsencode(f"{self.path.absolute()} {version} {self.mirrored}")
+        return int.from_bytes(hashlib.blake2b(identity, digest_size=8).digest())
+
+
+class FeatureCache:
+    def __init__(self, config: EncoderConfig, encoder_digest: str) -> None:
+        self._size = config.size
+        self._folder = cache_folder() / "features" / f"{encoder_digest}-{LAYOUT}"
+        cells = config.rows * config.columns
+        # A byte for each feature, between its cell's own extremes, halves the disk and the reading.
+        self._record = np.dtype(
+            [
+                ("low", "<f4", (cells, 1)),
+                ("step", "<f4", (cells, 1)),
+                ("levels", "u1", (cells, config.channels)),
+                ("summary", "<f4", (config.summary_width,)),
+            ]
+        )
+        self._places: dict[int, tuple[Path, int]] = {}
+        self.refresh()
+
+    def __contains__(self, key: int) -> bool:
+        return key in self._places
+
+    def refresh(self) -> None:
+        """See what other processes have added. A shard is its records, and then their keys."""
+        for shard in sorted(self._folder.glob("*.shard")):
+            count = int(shard.stem.partition("-")[0])
+            if shard.stat().st_size != count * (self._record.itemsize + 8):
+                shard.unlink(missing_ok=True)
+                continue
+            keys = np.fromfile(shard, "<u8", offset=count * self._record.itemsize)
+            self._places.update((key, (shard, row)) for row, key in enumerate(keys.tolist()))
+
+    def missing(self, views: Iterable[View]) -> list[View]:
+        """The views still to be encoded, after a check that the disk can take them."""
+        wanted = [view for view in dict.fromkeys(views) if view.key() not in self]
+        self._folder.mkdir(parents=True, exist_ok=True)
+        needed, free = len(wanted) * self._record.itemsize, shutil.disk_usage(self._folder).free
+        if needed > free:
+            raise CaptionerError(
+                f"the features of {len(wanted):,} photos need {needed / 1e9:.2f} GB in {self._folder.parent}, "
+                f"which has {free / 1e9:.2f} GB free; make room, or set CAPTIONER_CACHE to a larger disk"
+            )
+        return wanted
+
+    def add(self, views: Sequence[View], encode: Encode, workers: int, show_progress: bool = True) -> None:
+        """Encode and store the views. An unreadable photo is reported and left out."""
+        encoded = ordered_map(lambda batch: self._encode(batch, encode), batches(views, BATCH_PHOTOS), workers)
+        hidden = None if show_progress else True
+        with tqdm(total=len(views), desc="Features", unit="photo", disable=hidden) as progress:
+            for parts in batches(encoded, SHARD_PHOTOS // BATCH_PHOTOS):
+                keys = np.array([key for keys, _ in parts for key in keys], "<u8")
+                content = b"".join([*(records.tobytes() for _, records in parts), keys.tobytes()])
+                if len(keys):
+                    write_atomically(self._folder / f"{len(keys)}-{uuid.uuid4().hex}.shard", content)
+                progress.update(min(SHARD_PHOTOS, len(views) - progress.n))
+        self.refresh()
+
+    def read(self, keys: Sequence[int], kept: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """Cells (B, N, C) and summaries (B, S). `kept` (B, n) picks each photo's cells."""
+        cells, summaries = [], []
+        for index, key in enumerate(keys):
+            record = self._mapped(key)
+            chosen = slice(None) if kept is None else kept[index]
+            cells.append(record["levels"][chosen] * record["step"][chosen] + record["low"][chosen])
+            summaries.append(np.array(record["summary"]))
+        return np.stack(cells), np.stack(summaries)
+
+    def summaries(self, keys: Sequence[int]) -> np.ndarray:
+        return np.stack([np.array(self._mapped(key)["summary"]) for key in keys])
+
+    def _mapped(self, key: int) -> np.ndarray:
+        # Mapped one record at a time, so that the pages read never add up in this process's memory.
+        shard, row = self._places[key]
+        return np.memmap(shard, self._record, "r", offset=row * self._record.itemsize, shape=(1,))[0]
+
+    def _encode(self, views: Sequence[View], encode: Encode) -> tuple[list[int], np.ndarray]:
+        keys, photos = [], []
+        for view in views:
+            key = view.key()
+            try:
+                pixels = load_pixels(view.path, self._size)
+            except PhotoError as error:
+                if not view.mirrored:
+                    log.warning("Left out %s", error)
+                continue
+            keys.append(key)
+            photos.append(pixels[:, ::-1] if view.mirrored else pixels)
+        records = np.zeros(len(keys), self._record)
+        if keys:
+            cells, records["summary"] = encode(np.stack(photos))
+            low = records["low"] = cells.min(2, keepdims=True)
+            step = records["step"] = np.maximum(cells.max(2, keepdims=True) - low, 1e-12) / 255
+            records["levels"] = np.rint((cells - low) / step)
+        return keys, records
