@@ -1,0 +1,1 @@
+"""COCO's caption metrics, checks against object boxes, and the report."""

@@ -1,0 +1,56 @@
+"""COCO's scores from raw captions. Each photo gives a row of statistics, and any sum of rows gives scores."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from captioner.evaluation.bleu import COLUMNS, bleu, bleu_statistics
+from captioner.evaluation.cider import Cider
+from captioner.evaluation.ngrams import Tokens, batches
+from captioner.evaluation.rouge import rouge
+from captioner.evaluation.tokenizer import tokenize
+
+KEYS = ("Bleu_1", "Bleu_2", "Bleu_3", "Bleu_4", "ROUGE_L", "CIDEr")
+
+
+def _words(tokens: Tokens) -> Tokens:
+    """BLEU and CIDEr see a mixed fraction as two words, where ROUGE-L sees one."""
+    text = " ".join(tokens)
+    return text.split() if "\xa0" in text else tokens
+
+
+class Scorer:
+    """A set of photos' references, against which any number of systems can be scored."""
+
+    def __init__(self, references: Sequence[Sequence[str]]) -> None:
+        if not references or not all(references):
+            raise ValueError("scoring needs at least one photo, and at least one reference for each")
+        self.references = [[tuple(tokenize(text)) for text in group] for group in references]
+        self._words = [[_words(tokens) for tokens in group] for group in self.references]
+        self._cider = Cider(self._words)
+
+    def statistics(self, candidates: Sequence[str]) -> np.ndarray:
+        """A row for each photo: BLEU's counts, ROUGE-L, CIDEr, and a 1 that counts the photo."""
+        tables = []
+        for batch in batches(zip(map(tokenize, candidates), self.references, self._words, strict=True)):
+            tokens, references, reference_words = zip(*batch, strict=True)
+            words = [_words(candidate) for candidate in tokens]
+            columns = (
+                bleu_statistics(words, reference_words),
+                list(map(rouge, tokens, references)),
+                self._cider.score(words, reference_words),
+                np.ones(len(batch)),
+            )
+            tables.append(np.column_stack(columns))
+        return np.concatenate(tables)
+
+
+def scores_of(totals: np.ndarray) -> np.ndarray:
+    """(..., len(KEYS)) from sums of `Scorer.statistics` rows."""
+    return np.concatenate([bleu(totals[..., :COLUMNS]), totals[..., COLUMNS:-1] / totals[..., -1:]], axis=-1)
+
+
+def score(candidates: Sequence[str], references: Sequence[Sequence[str]]) -> dict[str, float]:
+    """Candidate i against references[i], under COCO's keys and on COCO's scale."""
+    totals = Scorer(references).statistics(candidates).sum(axis=0)
+    return dict(zip(KEYS, scores_of(totals).tolist(), strict=True))
