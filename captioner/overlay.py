@@ -5,7 +5,7 @@ import math
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageEnhance, ImageFont
 
 from captioner.errors import UsageError
 from captioner.files import write_atomically
@@ -17,11 +17,11 @@ NO_ATTENTION = "This model has no attention: it sees the photo as one vector, so
 # Strength -> RGBA. What is ignored goes dark and what is attended gets light, so the map can be read
 # without telling colours apart, and every stop is translucent, so the object stays visible under it.
 RAMP = {
-    0.0: (10, 8, 38, 170),
-    0.25: (70, 16, 110, 125),
-    0.5: (215, 45, 80, 100),
-    0.75: (255, 140, 20, 100),
-    1.0: (255, 236, 110, 110),
+    0.0: (10, 8, 38, 145),
+    0.25: (70, 16, 110, 105),
+    0.5: (215, 45, 80, 85),
+    0.75: (255, 140, 20, 85),
+    1.0: (255, 236, 110, 95),
 }
 _PALETTE = (
     np.stack(
@@ -33,6 +33,7 @@ _PALETTE = (
 )
 # A peak below this multiple of an even share is drawn faint, or looking nowhere would light up everything.
 FULL_STRENGTH = 3
+SATURATION = 0.65  # of the photo under a map, so that a red or yellow object is not taken for heat
 
 PANEL_SIDE = 320
 FRAME_SIDE = 480
@@ -55,7 +56,8 @@ def heat_layer(attention: np.ndarray, size: tuple[int, int]) -> Image.Image:
 def heat_map(image: Image.Image, attention: np.ndarray) -> Image.Image:
     """The upright photo, at its own size, under one word's (rows, columns) map."""
     layer = heat_layer(attention, image.size).convert("RGBA")
-    return Image.composite(layer.convert("RGB"), image.convert("RGB"), layer)
+    muted = ImageEnhance.Color(image.convert("RGB")).enhance(SATURATION)
+    return Image.composite(layer.convert("RGB"), muted, layer)
 
 
 def fit(image: Image.Image, side: int) -> Image.Image:
