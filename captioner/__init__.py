@@ -1,1 +1,12 @@
-"""Describe photos, and see where the model looked for each word."""
+"""Describe photos, and see where the model looked for each word.
+
+>>> import captioner
+>>> captioner.load().caption("dog.jpg").text
+"""
+
+from captioner.errors import CaptionerError, PhotoError, UsageError
+from captioner.inference import Captioner, load
+from captioner.options import Options
+from captioner.results import Caption
+
+__all__ = ["Caption", "Captioner", "CaptionerError", "Options", "PhotoError", "UsageError", "load"]

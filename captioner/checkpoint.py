@@ -71,13 +71,18 @@ class Checkpoint:
     weights: Tensors
     """The decoder's."""
     screen: Tensors
-    """What tells photos from blank frames, noise and text: see `screening`."""
+    """What tells photos from blank frames, noise and text: see `screened_out`."""
     trained_on: np.ndarray
     """The training photos' fingerprints."""
 
     @cached_property
     def digest(self) -> str:
         return digest_of(self.encoder.digest.encode(), self.start_graph, self.step_graph, self.weights)
+
+
+def screened_out(screen: Tensors, summaries: np.ndarray) -> np.ndarray:
+    """For each summary, whether its picture is one of the kinds that the model should not describe."""
+    return (summaries @ screen["weight"] + screen["bias"] > 0).any(-1)
 
 
 def pretrained_weights(path: Path) -> Tensors:
@@ -163,7 +168,9 @@ def _config(path: Path) -> ModelConfig:
 
 
 def _groups(path: Path) -> dict[str, Tensors]:
-    groups: dict[str, Tensors] = {name: {} for name in ("decoder", "encoder", "calibration", "screen", "data")}
+    groups: dict[str, Tensors] = {
+        name: {} for name in ("decoder", "encoder", "calibration", "screen", "data")
+    }
     for key, tensor in safetensors.numpy.load_file(path).items():
         group, name = key.split("/", 1)
         groups[group][name] = tensor

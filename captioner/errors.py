@@ -9,6 +9,10 @@ class UsageError(CaptionerError, ValueError):
     """The request itself is wrong. The command exits with status 2."""
 
 
+class DamagedGraphError(CaptionerError):
+    """Raised where the model's folder is not known, for a caller to name it."""
+
+
 class PhotoError(CaptionerError):
     """One photo could not be read; others may still be."""
 

@@ -36,6 +36,13 @@ class Vocabulary:
     def encode(self, words: Iterable[str]) -> list[int]:
         return [self._tokens.get(word.lower(), UNKNOWN) for word in words]
 
+    def forms(self, words: Iterable[str]) -> list[int]:
+        """The tokens of these words and of those built on them, such as "man's" and "man-made" for "man"."""
+        stems = {word.lower() for word in words}
+        if not stems:
+            return []
+        return [token for word, token in self._tokens.items() if stems & {word, *re.split(r"['/-]", word)}]
+
     def decode(self, tokens: Iterable[int]) -> list[str]:
         return [self.words[token] for token in tokens]
 

@@ -1,1 +1,21 @@
 """The only definition of each network."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+from torch import nn
+
+from captioner.config import DecoderConfig, EncoderConfig
+from captioner.models.decoder import Decoder
+from captioner.models.recurrent import RecurrentDecoder
+from captioner.models.transformer import TransformerDecoder
+
+
+def build_decoder(config: DecoderConfig, encoder: EncoderConfig, words: int) -> Decoder:
+    kind = TransformerDecoder if config.kind == "transformer" else RecurrentDecoder
+    return kind(config, encoder, words)
+
+
+def load_weights(module: nn.Module, weights: Mapping[str, np.ndarray], strict: bool = True) -> None:
+    module.load_state_dict({name: torch.tensor(value) for name, value in weights.items()}, strict=strict)

@@ -1,14 +1,10 @@
 """The default runtime: ONNX Runtime on the CPU, with no PyTorch."""
 
-from functools import cached_property
-from pathlib import Path
-from threading import Lock
-
 import numpy as np
-import onnxruntime
 
-from captioner.checkpoint import StoredEncoder
+from captioner.checkpoint import Checkpoint, StoredEncoder
 from captioner.runtime.sessions import open_session, prepared, session_options
+from captioner.search import Arrays
 
 
 class OnnxEncoder:
@@ -21,9 +17,51 @@ class OnnxEncoder:
         return cells, summary
 
 
+class OnnxDecoder:
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        start = prepared(
+            "start", checkpoint.digest, lambda: _build_decoder(checkpoint.start_graph, checkpoint)
+        )
+        step = prepared("step", checkpoint.digest, lambda: _build_decoder(checkpoint.step_graph, checkpoint))
+        # A step's matrices are too small to share between threads.
+        self._start, self._step = (open_session(path, session_options(threads=1)) for path in (start, step))
+        self._memory_size = sum(output.name.startswith("memory") for output in self._start.get_outputs())
+        self._start_inputs = [given.name for given in self._start.get_inputs()]
+        self._step_inputs = [given.name for given in self._step.get_inputs()]
+
+    def start(self, cells: np.ndarray, summary: np.ndarray) -> tuple[Arrays, Arrays]:
+        outputs = self._start.run(None, dict(zip(self._start_inputs, (cells, summary), strict=True)))
+        return tuple(outputs[: self._memory_size]), tuple(outputs[self._memory_size :])
+
+    def forward(
+        self, tokens: np.ndarray, memory: Arrays, state: Arrays
+    ) -> tuple[np.ndarray, np.ndarray, Arrays]:
+        inputs = dict(zip(self._step_inputs, (tokens, *memory, *state), strict=True))
+        logits, attention, *following = self._step.run(None, inputs)
+        return logits, attention, tuple(following)
+
+
+class OnnxRuntime:
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        self._encoder = OnnxEncoder(checkpoint.encoder, 1)
+        self.decoder = OnnxDecoder(checkpoint)
+
+    def encode(self, pixels: np.ndarray, alone: bool) -> tuple[np.ndarray, np.ndarray]:
+        return self._encoder(pixels)
+
+
+# These import onnx, which a start with a warm cache should not wait for.
 def _build_encoder(stored: StoredEncoder) -> bytes:
     from captioner.runtime.graphs import with_weights
     from captioner.runtime.quantization import quantize_encoder
 
     model = with_weights(stored.graph, dict(stored.all_weights()))
     return quantize_encoder(model, stored.calibration) if stored.calibration else model.SerializeToString()
+
+
+def _build_decoder(graph: bytes, checkpoint: Checkpoint) -> bytes:
+    from captioner.runtime.graphs import with_weights
+    from captioner.runtime.quantization import quantize_decoder
+
+    weights = {f"decoder.{name}": tensor for name, tensor in checkpoint.weights.items()}
+    return quantize_decoder(with_weights(graph, weights))

@@ -16,6 +16,7 @@ from captioner.runtime.graphs import rebuilt
 from captioner.runtime.sessions import open_session, session_options
 
 INTEGER_OPERATORS = {"Conv", "Relu", "Add", "AveragePool", "MaxPool"}
+BLOCK = 128
 
 
 def calibrate(model: onnx.ModelProto, photos: np.ndarray, threads: int) -> Tensors:
@@ -39,7 +40,9 @@ def calibrate(model: onnx.ModelProto, photos: np.ndarray, threads: int) -> Tenso
     # The mean of the photos' extremes clips rare outliers, which costs less than the coarser steps would.
     statistics = {name: np.mean(rows, 0, dtype=np.float32) for name, rows in seen.items()}
     for node in nodes:
-        if node.op_type == "MaxPool" and node.input[0] in statistics:  # runs on bytes only if the scale is kept
+        if (
+            node.op_type == "MaxPool" and node.input[0] in statistics
+        ):  # runs on bytes only if the scale is kept
             statistics[node.output[0]][:2] = statistics[node.input[0]][:2]
     return statistics
 
@@ -80,6 +83,38 @@ def quantize_encoder(model: onnx.ModelProto, calibration: Tensors) -> bytes:
     return rebuilt(model, nodes, constants)
 
 
+def quantize_decoder(model: onnx.ModelProto) -> bytes:
+    """The graph with its weight matrices in int8.
+
+    MatMulNBits rounds each row of its input on that row's own scale. The usual dynamic quantisation takes
+    one scale for the batch, which would make a caption depend on the photos beside it.
+    """
+    weights = {tensor.name: tensor for tensor in model.graph.initializer}
+    constants: Tensors = {}
+    for node in model.graph.node:
+        if (
+            node.op_type not in ("MatMul", "Gemm")
+            or len(getattr(weights.get(node.input[1]), "dims", ())) != 2
+        ):
+            continue
+        matrix = numpy_helper.to_array(weights[node.input[1]])
+        transposed = any(attribute.name == "transB" and attribute.i for attribute in node.attribute)
+        rows = matrix if transposed else matrix.T
+        if rows.shape[1] % BLOCK or len(rows) < BLOCK:
+            continue
+        blocks = rows.reshape(len(rows), -1, BLOCK)
+        scale = np.abs(blocks).max(2) / 127 + 1e-20
+        names = [f"{node.output[0]}.integers", f"{node.output[0]}.scale"]
+        integers = (np.rint(blocks / scale[..., None]) + 128).astype(np.uint8)
+        constants.update(zip(names, (integers, scale), strict=True))
+        inputs = [node.input[0], *names, *(["", "", node.input[2]] if node.input[2:] else [])]
+        settings = {"K": rows.shape[1], "N": len(rows), "bits": 8, "block_size": BLOCK, "accuracy_level": 4}
+        node.CopyFrom(
+            helper.make_node("MatMulNBits", inputs, node.output, domain="com.microsoft", **settings)
+        )
+    return rebuilt(model, list(model.graph.node), constants)
+
+
 def _pool_by_convolution(
     node: onnx.NodeProto, statistics: np.ndarray, weights: dict[str, onnx.TensorProto]
 ) -> None:
@@ -90,7 +125,9 @@ def _pool_by_convolution(
         return
     name = f"{node.output[0]}.window"
     weights[name] = numpy_helper.from_array(np.full((channels, 1, *window), 1 / np.prod(window), np.float32))
-    node.CopyFrom(helper.make_node("Conv", [node.input[0], name], node.output, group=channels, strides=window))
+    node.CopyFrom(
+        helper.make_node("Conv", [node.input[0], name], node.output, group=channels, strides=window)
+    )
 
 
 def _scale_and_zero(statistics: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

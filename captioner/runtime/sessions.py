@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 
-from captioner.errors import CaptionerError
+from captioner.errors import CaptionerError, DamagedGraphError
 from captioner.files import cache_folder, write_atomically
 
 # Raise this when preparing the same model would give another graph.
@@ -72,8 +72,8 @@ def prepared(name: str, digest: str, build: Callable[[], bytes], announce: bool 
             raise
         except Exception as error:  # protobuf's and ONNX Runtime's errors share no base class
             cause = " ".join(str(error).split())[:160]
-            raise CaptionerError(
-                f"the model's {name}.onnx is damaged or does not fit its weights ({cause}); restore the folder"
+            raise DamagedGraphError(
+                f"{name}.onnx is damaged or does not fit its weights ({cause}); restore the folder"
             ) from error
         path = folder / f"{stem}-{zlib.crc32(graph):08x}.onnx"
         write_atomically(path, graph)

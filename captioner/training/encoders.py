@@ -3,6 +3,8 @@
 import json
 import logging
 import re
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,21 +12,63 @@ import numpy as np
 import timm
 import torch
 
-from captioner.checkpoint import StoredEncoder, pretrained_weights
+from captioner.checkpoint import BUNDLED, StoredEncoder, load_checkpoint, pretrained_weights
 from captioner.config import DEFAULT_ENCODER, DEFAULT_ENCODER_REVISION, EncoderConfig
-from captioner.errors import CaptionerError, UsageError
+from captioner.datasets import Example
+from captioner.errors import CaptionerError, PhotoError, UsageError
 from captioner.hub import WEIGHTS, hub_file
+from captioner.images import load_pixels
 from captioner.models.encoder import Encoder
 from captioner.parallel import core_count
 from captioner.runtime.graphs import with_weights
+from captioner.runtime.onnx_runtime import OnnxEncoder
 from captioner.runtime.quantization import calibrate, quantize_encoder
 from captioner.runtime.sessions import open_session, session_options
+from captioner.runtime.torch_runtime import TorchEncoder, load_encoder
 from captioner.training.export import export_encoder
+from captioner.training.features import Encode
 
 SIZE = 224
+CALIBRATION_PHOTOS = 48
 MIN_INT8_COSINE = 0.95
 
 log = logging.getLogger(__name__)
+
+
+def choose_encoder(name: str, examples: Sequence[Example]) -> StoredEncoder:
+    # The bundled calibration saves redoing it, and lets every run on this encoder share one feature cache.
+    if name.removeprefix("timm/") == DEFAULT_ENCODER:
+        return load_checkpoint(BUNDLED[0]).encoder
+    return calibrated(describe_encoder(name), [example.path for example in examples if example.path])
+
+
+def fast_encoder(encoder: StoredEncoder, device: torch.device) -> Encode:
+    """On a CPU, the very encoder that captions photos later, for one worker on each core."""
+    return OnnxEncoder(encoder, 1) if device.type == "cpu" else TorchEncoder(load_encoder(encoder), device)
+
+
+def tunable_encoder(stored: StoredEncoder, stages: int) -> Encoder:
+    """The encoder with its last stages unfrozen. It stays in eval mode, which keeps BatchNorm's statistics."""
+    encoder = load_encoder(stored).requires_grad_(False)
+    ends = [stage["module"] for stage in encoder.network.feature_info]
+    if stages >= len(ends):
+        raise UsageError(f"fine_tune_stages must be at most {len(ends) - 1} for {stored.config.architecture}")
+    names = [name for name, _ in encoder.network.named_modules()]
+    last_frozen = max(
+        place for place, name in enumerate(names) if f"{name}.".startswith(f"{ends[-stages - 1]}.")
+    )
+    classifier = encoder.network.get_classifier()
+    for module in list(encoder.network.modules())[last_frozen + 1 :]:
+        for parameter in module.parameters(recurse=False):
+            parameter.requires_grad_(module is not classifier)
+    return encoder
+
+
+def with_tuning(stored: StoredEncoder, tuned: Encoder, paths: Sequence[Path]) -> StoredEncoder:
+    changed = {
+        name: value.detach().cpu().numpy() for name, value in tuned.named_parameters() if value.requires_grad
+    }
+    return calibrated(replace(stored, weights=stored.weights | changed), paths)
 
 
 def describe_encoder(name: str) -> StoredEncoder:
@@ -59,9 +103,15 @@ def describe_encoder(name: str) -> StoredEncoder:
     return StoredEncoder(config, export_encoder(encoder, size), {} if repository else pretrained, {})
 
 
-def calibrated(encoder: StoredEncoder, photos: np.ndarray) -> StoredEncoder:
+def calibrated(encoder: StoredEncoder, paths: Sequence[Path]) -> StoredEncoder:
     """`encoder` with int8 statistics from these photos, unless int8 changes its features too much."""
-    options = session_options(core_count())
+    loaded = []
+    for path in paths[:: len(paths) // CALIBRATION_PHOTOS + 1]:
+        with suppress(PhotoError):  # reported when its features are taken
+            loaded.append(load_pixels(path, encoder.config.size))
+    if not loaded:
+        return replace(encoder, calibration={})
+    photos, options = np.stack(loaded), session_options(core_count())
     model = with_weights(encoder.graph, dict(encoder.all_weights()))
     calibration = calibrate(model, photos, core_count())
     checked = {"pixels": photos[:8]}
@@ -104,4 +154,6 @@ def _check_fit(encoder: Encoder, weights: dict[str, np.ndarray], path: Path) -> 
     for name, tensor in encoder.state_dict().items():
         needed = tensor.is_floating_point() and not name.startswith(unused)
         if needed and (name not in weights or weights[name].shape != tensor.shape):
-            raise CaptionerError(f"{path} does not fit its architecture: {name} is missing or has another shape")
+            raise CaptionerError(
+                f"{path} does not fit its architecture: {name} is missing or has another shape"
+            )

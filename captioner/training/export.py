@@ -5,11 +5,15 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import onnx_ir
 import torch
 from onnx_ir.passes import common as passes
-from torch import nn
+from torch import Tensor, nn
 
+from captioner.config import DecoderConfig, EncoderConfig
+from captioner.models import build_decoder
+from captioner.models.decoder import Decoder, Tensors
 from captioner.models.encoder import Encoder
 from captioner.runtime.graphs import without_weights
 
@@ -17,6 +21,57 @@ from captioner.runtime.graphs import without_weights
 def export_encoder(encoder: Encoder, size: int) -> bytes:
     pixels = torch.zeros(2, size, size, 3, dtype=torch.uint8)
     return _export(encoder, (pixels,), ({0: "photos"},), ["pixels"], ["cells", "summary"])
+
+
+class _Start(nn.Module):
+    def __init__(self, decoder: Decoder) -> None:
+        super().__init__()
+        self.decoder = decoder
+
+    def forward(self, cells: Tensor, summary: Tensor) -> Tensors:
+        memory, state = self.decoder.start(cells, summary)
+        return *memory, *state
+
+
+class _Step(_Start):
+    def forward(self, tokens: Tensor, memory: Tensors, state: Tensors) -> Tensors:  # type: ignore[override]
+        logits, attention, following = self.decoder(tokens, memory, state)
+        return logits, attention, *following
+
+
+def export_decoder(config: DecoderConfig, encoder: EncoderConfig, words: int) -> tuple[bytes, bytes]:
+    """The graphs of `start`, and of `forward` for one new token."""
+    decoder = build_decoder(config, encoder, words)
+    cells = torch.zeros(2, encoder.rows * encoder.columns, encoder.channels)
+    summary, tokens = torch.zeros(2, encoder.summary_width), torch.zeros(2, 3, 1, dtype=torch.int64)
+    with torch.no_grad():
+        memory, first = decoder.eval().start(cells, summary)
+        tiled = tuple(part.repeat_interleave(3, 1) for part in first)
+        # An example's axes must not have size 1, and the axes that a step lengthens are the cache's.
+        state = tuple(part.contiguous() for part in decoder(tokens.repeat(1, 1, 4), memory, tiled)[2])
+    photos, hypotheses, past = (torch.export.Dim(name) for name in ("photos", "hypotheses", "past"))
+    state_axes = tuple(
+        {0: photos, 1: hypotheses}
+        | dict.fromkeys(np.flatnonzero(np.greater(now.shape, then.shape)).tolist(), past)
+        for now, then in zip(state, tiled, strict=True)
+    )
+    memory_names = [f"memory_{index}" for index in range(len(memory))]
+    state_names = [f"state_{index}" for index in range(len(state))]
+    start = _export(
+        _Start(decoder),
+        (cells, summary),
+        ({0: photos},) * 2,
+        ["cells", "summary"],
+        memory_names + state_names,
+    )
+    step = _export(
+        _Step(decoder),
+        (tokens, tuple(part.contiguous() for part in memory), state),
+        ({0: photos, 1: hypotheses}, ({0: photos},) * len(memory), state_axes),
+        ["tokens", *memory_names, *state_names],
+        ["logits", "attention", *(f"next_{name}" for name in state_names)],
+    )
+    return start, step
 
 
 def _export(

@@ -93,7 +93,9 @@ class FeatureCache:
 
     def add(self, views: Sequence[View], encode: Encode, workers: int, show_progress: bool = True) -> None:
         """Encode and store the views. An unreadable photo is reported and left out."""
-        encoded = ordered_map(lambda batch: self._encode(batch, encode), batches(views, BATCH_PHOTOS), workers)
+        encoded = ordered_map(
+            lambda batch: self._encode(batch, encode), batches(views, BATCH_PHOTOS), workers
+        )
         hidden = None if show_progress else True
         with tqdm(total=len(views), desc="Features", unit="photo", disable=hidden) as progress:
             for parts in batches(encoded, SHARD_PHOTOS // BATCH_PHOTOS):
@@ -114,8 +116,11 @@ class FeatureCache:
             summaries.append(np.array(record["summary"]))
         return np.stack(cells), np.stack(summaries)
 
-    def summaries(self, keys: Sequence[int]) -> np.ndarray:
-        return np.stack([np.array(self._mapped(key)["summary"]) for key in keys])
+    def overviews(self, keys: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+        """Each photo's mean cell (B, C), and its summary (B, S)."""
+        read = (self.read(batch) for batch in batches(keys, BATCH_PHOTOS))
+        means, summaries = zip(*((cells.mean(1), summary) for cells, summary in read), strict=True)
+        return np.concatenate(means), np.concatenate(summaries)
 
     def _mapped(self, key: int) -> np.ndarray:
         # Mapped one record at a time, so that the pages read never add up in this process's memory.

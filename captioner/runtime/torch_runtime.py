@@ -1,0 +1,90 @@
+"""The PyTorch runtime: for GPUs, for training, and as the float32 reference."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from captioner.checkpoint import Checkpoint, StoredEncoder
+from captioner.errors import UsageError
+from captioner.models import build_decoder, load_weights
+from captioner.models.decoder import Decoder
+from captioner.models.encoder import Encoder
+from captioner.search import Arrays
+
+
+def find_device(name: str) -> torch.device:
+    """`torch` is PyTorch on the CPU."""
+    try:
+        device = torch.device("cpu" if name == "torch" else name)
+        torch.zeros(1, device=device)
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise UsageError(f"the device {name!r} is not available to PyTorch here; use cpu") from error
+    return device
+
+
+def load_encoder(stored: StoredEncoder) -> Encoder:
+    encoder = Encoder(stored.config.architecture, stored.config.mean, stored.config.deviation)
+    load_weights(encoder, stored.all_weights(), strict=False)  # the classifier may be absent
+    return encoder
+
+
+def load_decoder(checkpoint: Checkpoint) -> Decoder:
+    decoder = build_decoder(checkpoint.decoder, checkpoint.encoder.config, len(checkpoint.vocabulary))
+    load_weights(decoder, checkpoint.weights)
+    return decoder.eval()
+
+
+class TorchEncoder:
+    def __init__(self, encoder: Encoder, device: torch.device) -> None:
+        self._encoder, self._device = encoder.to(device), device
+
+    @torch.no_grad()
+    def __call__(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        cells, summary = self._encoder(torch.tensor(pixels, device=self._device))
+        return _array(cells), _array(summary)
+
+
+class _OnDevice:
+    """Memory or state that search can index like an array, without its leaving the device."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        self.tensor = tensor
+
+    def __getitem__(self, index: np.ndarray | tuple[np.ndarray, ...]) -> "_OnDevice":
+        axes = index if isinstance(index, tuple) else (index,)
+        return _OnDevice(self.tensor[tuple(torch.tensor(axis, device=self.tensor.device) for axis in axes)])
+
+
+class TorchDecoder:
+    def __init__(self, decoder: Decoder, device: torch.device) -> None:
+        self._decoder, self._device = decoder.to(device), device
+
+    @torch.no_grad()
+    def start(self, cells: np.ndarray, summary: np.ndarray) -> tuple[Arrays, Arrays]:
+        memory, state = self._decoder.start(self._tensor(cells), self._tensor(summary))
+        return tuple(map(_OnDevice, memory)), tuple(map(_OnDevice, state))
+
+    @torch.no_grad()
+    def forward(
+        self, tokens: np.ndarray, memory: Arrays, state: Arrays
+    ) -> tuple[np.ndarray, np.ndarray, Arrays]:
+        held = (tuple(part.tensor for part in parts) for parts in (memory, state))
+        logits, attention, following = self._decoder(self._tensor(tokens), *held)
+        return _array(logits), _array(attention), tuple(map(_OnDevice, following))
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        return torch.as_tensor(array, device=self._device)
+
+
+class TorchRuntime:
+    def __init__(self, checkpoint: Checkpoint, device_name: str) -> None:
+        device = find_device(device_name)
+        self._encoder = TorchEncoder(load_encoder(checkpoint.encoder), device)
+        self.decoder = TorchDecoder(load_decoder(checkpoint), device)
+
+    def encode(self, pixels: np.ndarray, alone: bool) -> tuple[np.ndarray, np.ndarray]:
+        return self._encoder(pixels)
+
+
+def _array(tensor: Tensor) -> np.ndarray:
+    return tensor.float().cpu().numpy()

@@ -1,0 +1,164 @@
+"""The only search: beam search, which is greedy at width 1, and sampling. It knows no model class.
+
+Shapes: B photos, K hypotheses for each, N cells, V words.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from captioner.grammar import Grammar
+from captioner.vocabulary import END, PAD, START, UNKNOWN
+
+# A runtime's own arrays. Search only indexes their leading axes, with NumPy indices.
+Arrays = tuple[Any, ...]
+
+LENGTH_PENALTY = 0.7
+
+
+class Decoder(Protocol):
+    def start(self, cells: np.ndarray, summary: np.ndarray) -> tuple[Arrays, Arrays]:
+        """Returns memory, which leads with (B,), and state, which leads with (B, 1)."""
+
+    def forward(
+        self, tokens: np.ndarray, memory: Arrays, state: Arrays
+    ) -> tuple[np.ndarray, np.ndarray, Arrays]:
+        """Tokens (B, K, 1) -> logits (B, K, 1, V), attention (B, K, 1, N), and state that leads with (B, K)."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    width: int
+    max_length: int
+    min_length: int = 1
+    prefix: Sequence[int] = ()
+    banned: Sequence[int] = ()
+    grammar: Grammar | None = None
+    temperature: float | None = None
+    """With a temperature, the K hypotheses are independent samples."""
+    length_penalty: float = LENGTH_PENALTY
+
+
+@dataclass(frozen=True, eq=False)
+class Hypothesis:
+    tokens: np.ndarray
+    """(words,), without the start and end tokens."""
+    log_probabilities: np.ndarray
+    """(words + 1,): the model's own, before any rule. The last is the end token's."""
+    attention: np.ndarray
+    """(words, N)"""
+    score: float
+
+
+def search(
+    decoder: Decoder, cells: np.ndarray, summary: np.ndarray, plan: Plan, seeds: Sequence[Sequence[int]] = ()
+) -> list[list[Hypothesis]]:
+    """Each photo's finished hypotheses, best first. Sampling needs a seed for each photo."""
+    memory, state = decoder.start(cells, summary)
+    finished: list[list[Hypothesis]] = [[] for _ in summary]
+    photos = np.arange(len(summary))  # those still being searched
+    totals = np.zeros((len(photos), 1), np.float32)  # -inf marks an empty place
+    tokens = np.full((len(photos), 1, 1), START)
+    chances = np.zeros((len(photos), 1, 0), np.float32)
+    maps = None
+    draws = np.array(
+        [np.random.default_rng(seed).random((plan.max_length + 1, plan.width)) for seed in seeds]
+    )
+
+    for length in range(plan.max_length + 1):
+        logits, attention, state = decoder.forward(tokens[:, :, -1:], memory, state)
+        maps = attention[:, :, :0] if maps is None else maps
+        own = _log_softmax(logits[:, :, 0])
+        allowed = _constrained(own, tokens[:, :, 1:], plan)
+        if plan.temperature is None:
+            parents, words, totals, ends = _extend_best(allowed, totals, plan.width)
+        else:
+            parents, words, totals, ends = _extend_at_random(allowed, totals, plan, draws[photos, length])
+
+        norm = (length + 1) ** plan.length_penalty
+        for row, parent, total in ends:
+            logs = np.append(chances[row, parent], own[row, parent, END])
+            ended = Hypothesis(
+                tokens[row, parent, 1:].copy(), logs, maps[row, parent].copy(), float(total / norm)
+            )
+            finished[photos[row]].append(ended)
+
+        # Each photo stops by its own condition, so its batch-mates cannot change its caption.
+        going = totals.max(1) / norm > [_bar(finished[photo], plan.width) for photo in photos]
+        if not going.any():
+            break
+        if not going.all():
+            photos, parents, words, totals = photos[going], parents[going], words[going], totals[going]
+            memory = tuple(part[going] for part in memory)
+        chosen = (np.flatnonzero(going)[:, None], parents)
+        state = tuple(part[chosen] for part in state)
+        tokens = np.concatenate([tokens[chosen], words[..., None]], 2)
+        chances = np.concatenate([chances[chosen], own[*chosen, words][..., None]], 2)
+        maps = np.concatenate([maps[chosen], attention[chosen]], 2)
+
+    return [sorted(found, key=lambda hypothesis: -hypothesis.score)[: plan.width] for found in finished]
+
+
+def _log_softmax(logits: np.ndarray) -> np.ndarray:
+    shifted = logits - logits.max(-1, keepdims=True)
+    shifted -= np.log(np.exp(shifted).sum(-1, keepdims=True))
+    return shifted
+
+
+def _bar(found: list[Hypothesis], width: int) -> float:
+    """The score that a live hypothesis must have to be worth going on with."""
+    return sorted(hypothesis.score for hypothesis in found)[-width] if len(found) >= width else -np.inf
+
+
+def _constrained(own: np.ndarray, history: np.ndarray, plan: Plan) -> np.ndarray:
+    length = history.shape[2]
+    if length < len(plan.prefix) or length == plan.max_length:
+        forced = plan.prefix[length] if length < len(plan.prefix) else END
+        allowed = np.full_like(own, -np.inf)
+        allowed[..., forced] = own[..., forced]
+    else:
+        allowed = own.copy()
+        allowed[..., [PAD, START, UNKNOWN, *plan.banned]] = -np.inf
+        if length < plan.min_length:
+            allowed[..., END] = -np.inf
+    if plan.grammar and length >= len(plan.prefix):
+        rows = allowed.reshape(-1, own.shape[2])
+        plan.grammar.penalize(rows, history.reshape(len(rows), length), length + 1 == plan.max_length)
+    return allowed
+
+
+# Each new hypothesis's parent, word and total (B, K), and the (row, parent, total) of those that end here.
+Extension = tuple[np.ndarray, np.ndarray, np.ndarray, list[tuple[int, int, float]]]
+
+
+def _extend_best(allowed: np.ndarray, totals: np.ndarray, width: int) -> Extension:
+    allowed += totals[..., None]
+    endings = allowed[..., END].copy()
+    allowed[..., END] = -np.inf
+    flat, rows = allowed.reshape(len(allowed), -1), np.arange(len(allowed))
+    best, totals = np.empty((len(rows), width), np.int64), np.empty((len(rows), width), np.float32)
+    for place in range(width):  # for usual widths, far quicker than a partition
+        top = best[:, place] = flat.argmax(1)
+        totals[:, place] = flat[rows, top]
+        flat[rows, top] = -np.inf
+    # A hypothesis ends only if ending is among the K best things that any of them could do.
+    cut = np.sort(np.concatenate([totals, endings], 1), 1)[:, -width, None]
+    ends = [
+        (row, parent, endings[row, parent])
+        for row, parent in np.argwhere((endings >= cut) & (endings > -np.inf))
+    ]
+    parents, words = np.divmod(best, allowed.shape[2])
+    return parents, words, totals, ends
+
+
+def _extend_at_random(allowed: np.ndarray, totals: np.ndarray, plan: Plan, draws: np.ndarray) -> Extension:
+    weights = np.exp((allowed - allowed.max(-1, keepdims=True)) / plan.temperature).cumsum(-1)
+    words = (weights < ((1 - draws[..., None]) * weights[..., -1:]).astype(np.float32)).sum(-1)
+    parents = np.broadcast_to(np.arange(plan.width) % allowed.shape[1], words.shape)
+    chosen = (np.arange(len(allowed))[:, None], parents)
+    totals = totals[chosen] + allowed[*chosen, words]
+    ending = (words == END) & (totals > -np.inf)
+    ends = [(row, parents[row, place], totals[row, place]) for row, place in np.argwhere(ending)]
+    return parents, words, np.where(ending, -np.inf, totals), ends

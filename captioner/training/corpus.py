@@ -1,0 +1,106 @@
+"""The examples of a run, and the order in which it meets them."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from captioner.datasets import Example, read_dataset
+from captioner.datasets.records import some
+from captioner.errors import CaptionerError
+from captioner.options import MAX_WORDS
+from captioner.vocabulary import END, PAD, START, Vocabulary, split_words
+
+CAPTIONS_TOGETHER = 5
+MAX_VALIDATION_PHOTOS = 1000
+SORTING_POOL = 8
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    """A photo with up to five of its captions, which share its memory in the decoder."""
+
+    path: Path | None
+    """None for captions without a photo."""
+    captions: Sequence[str]
+    tokens: np.ndarray
+    """(captions, T): start, words, end, padding."""
+    group: int
+    """The number of its photo, or of its group of captions without one."""
+
+
+def read_examples(sources: Sequence[Path]) -> tuple[list[Example], list[Example]]:
+    """The training photos of every data set, and the validation photos of the first that has any."""
+    datasets = [read_dataset(source) for source in sources]
+    held_out = {
+        example.fingerprint
+        for dataset in datasets
+        for split in ("val", "test")
+        for example in dataset.by_split.get(split, ())
+    }
+    train: list[Example] = []
+    for dataset in datasets:
+        listed = dataset.split("train")
+        if dataset.made_splits:
+            sizes = ", ".join(f"{len(dataset.split(split)):,} {split}" for split in dataset.splits)
+            log.info("%s has no splits, so stable ones were made by photo: %s.", dataset.source, sizes)
+        kept = [example for example in listed if example.fingerprint not in held_out]
+        if len(kept) < len(listed):
+            log.warning("Left out %d training photos that are also in val or test.", len(listed) - len(kept))
+        train += kept
+    validation = next((dataset.split("val") for dataset in datasets if "val" in dataset.splits), [])
+    if absent := [example.name for example in train + validation if example.path is None]:
+        log.warning("Left out %d photos that were not found: %s", len(absent), some(absent))
+    train, validation = ([example for example in split if example.path] for split in (train, validation))
+    if not train:
+        raise CaptionerError(f"{some(sources)}: found none of the training photos")
+    return train, validation[:MAX_VALIDATION_PHOTOS]
+
+
+def make_items(groups: Iterable[tuple[Path | None, Sequence[str]]], vocabulary: Vocabulary) -> list[Item]:
+    items = []
+    for group, (path, captions) in enumerate(groups):
+        # A caption past the longest that can be generated is cut there.
+        encoded = [(text, vocabulary.encode(split_words(text)[:MAX_WORDS])) for text in captions]
+        encoded = [(text, words) for text, words in encoded if words]
+        for first in range(0, len(encoded), CAPTIONS_TOGETHER):
+            texts, words = zip(*encoded[first : first + CAPTIONS_TOGETHER], strict=True)
+            items.append(Item(path, texts, padded(words), group))
+    return items
+
+
+def padded(captions: Sequence[Sequence[int]]) -> np.ndarray:
+    tokens = np.full((len(captions), max(map(len, captions)) + 2), PAD, np.int32)
+    for row, words in zip(tokens, captions, strict=True):
+        row[: len(words) + 2] = START, *words, END
+    return tokens
+
+
+def epoch_batches(items: Sequence[Item], steps: int, random: np.random.Generator) -> list[list[list[Item]]]:
+    """Each step's parts. A part holds items of one kind and of like length, so that little is padding.
+
+    Every step gets an equal share of each kind, or the gradient would swing between them.
+    """
+    kinds = defaultdict(list)
+    for index in random.permutation(len(items)):
+        item = items[index]
+        kinds[item.path is None, len(item.tokens) > 2].append(item)
+    batches: list[list[list[Item]]] = [[] for _ in range(steps)]
+    turn = (
+        0  # where a kind has too few items for every step, the next kind starts at the steps that it missed
+    )
+    for _, members in sorted(kinds.items()):
+        count = min(steps, len(members))
+        edges = np.linspace(0, len(members), count + 1).round().astype(int)
+        for first in range(0, count, SORTING_POOL):
+            pool = slice(edges[first], edges[min(first + SORTING_POOL, count)])
+            members[pool] = sorted(members[pool], key=lambda item: item.tokens.shape[1])
+        for part in random.permutation(count):
+            batches[turn % steps].append(members[edges[part] : edges[part + 1]])
+            turn += 1
+    return [batches[index] for index in random.permutation(steps)]

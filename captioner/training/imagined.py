@@ -1,0 +1,108 @@
+"""Learning from captions that have no photo.
+
+CLIP puts a photo and its captions near each other, so its text tower can stand in for the missing photo
+(Nukrai et al. 2022). A ridge regression, fitted where we have both, closes the gap between the two kinds of
+embedding. Its residuals are the noise: they are what real photos hold beyond their captions.
+"""
+
+import io
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import safetensors.torch
+import torch
+from tqdm import tqdm
+
+from captioner.checkpoint import digest_of
+from captioner.config import DEFAULT_ENCODER, DEFAULT_ENCODER_REVISION
+from captioner.datasets.entries import read_text
+from captioner.errors import CaptionerError
+from captioner.files import cache_folder, write_atomically
+from captioner.hub import hub_file
+from captioner.parallel import batches
+from captioner.training.machines import mixed_precision
+
+Groups = Sequence[Sequence[str]]
+
+RIDGE = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Imagined:
+    expected: np.ndarray
+    """(groups, S): the most likely summary of each group's photo."""
+    residuals: np.ndarray
+    first_group: int
+
+    def draw(self, group: int, random: np.random.Generator) -> np.ndarray:
+        return self.expected[group - self.first_group] + self.residuals[random.integers(len(self.residuals))]
+
+
+def read_caption_groups(path: Path) -> dict[str, list[str]]:
+    """Lines of an id, a tab and a caption. Captions with the same id describe one photo."""
+    groups = defaultdict(list)
+    for number, line in enumerate(read_text(path).split("\n"), 1):
+        photo, _, caption = line.partition("\t")
+        if caption.strip():
+            groups[photo.strip()].append(caption.strip())
+        elif line.strip():
+            raise CaptionerError(f"{path}, line {number}: expected an id, a tab and a caption")
+    if not groups:
+        raise CaptionerError(f"{path}: holds no captions")
+    return groups
+
+
+def imagine(
+    groups: Groups, first_group: int, paired: Groups, summaries: np.ndarray, device: torch.device
+) -> Imagined:
+    """Summaries for `groups`, learned from photos' `summaries` and the `paired` captions of those photos."""
+    texts, wanted = embed_groups(paired, device), embed_groups(groups, device)
+    text_mean, photo_mean = texts.mean(0), summaries.mean(0)
+    texts, wanted, photos = texts - text_mean, wanted - text_mean, summaries - photo_mean
+    # Shrunk towards a scaled identity and not towards zero, which keeps what the pairs never show.
+    identity = np.eye(texts.shape[1], dtype=np.float32)
+    mapping = identity * (texts * photos).sum() / (texts * texts).sum()
+    mapping += np.linalg.solve(texts.T @ texts + RIDGE * identity, texts.T @ (photos - texts @ mapping))
+    return Imagined(wanted @ mapping + photo_mean, photos - texts @ mapping, first_group)
+
+
+def embed_groups(groups: Groups, device: torch.device) -> np.ndarray:
+    """The mean of each group's unit text embeddings. Cached."""
+    path = cache_folder() / "text" / f"{digest_of(repr([list(group) for group in groups]).encode())}.npy"
+    try:
+        return np.load(path).astype(np.float32)
+    except (OSError, ValueError, EOFError):
+        means = _embed(groups, device).astype(np.float16)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    np.save(content := io.BytesIO(), means)
+    write_atomically(path, content.getvalue())
+    return means.astype(np.float32)
+
+
+@torch.no_grad()
+def _embed(groups: Groups, device: torch.device) -> np.ndarray:
+    from open_clip.tokenizer import SimpleTokenizer
+    from open_clip.transformer import QuickGELU, TextTransformer
+
+    tower = TextTransformer(output_dim=1024, act_layer=QuickGELU)
+    file = hub_file(f"timm/{DEFAULT_ENCODER}", DEFAULT_ENCODER_REVISION, "open_clip_model.safetensors")
+    weights = safetensors.torch.load_file(file)
+    tower.load_state_dict({name: weights[name] for name in tower.state_dict()})
+    tower.to(device).eval()
+
+    tokenizer = SimpleTokenizer()
+    by_length = defaultdict(list)  # equal lengths need no padding, which CLIP's 77 places would mostly be
+    for index, group in enumerate(groups):
+        for caption in group:
+            words = tokenizer.encode(caption)[: tower.context_length - 2]
+            by_length[len(words)].append((index, [tokenizer.sot_token_id, *words, tokenizer.eot_token_id]))
+    means = torch.zeros(len(groups), 1024)
+    work = [batch for rows in by_length.values() for batch in batches(rows, 64)]
+    with mixed_precision(device):
+        for batch in tqdm(work, desc="Captions without photos", unit="batch", disable=None):
+            owners, tokens = (torch.tensor(column) for column in zip(*batch, strict=True))
+            means.index_add_(0, owners, torch.nn.functional.normalize(tower(tokens.to(device)).float()).cpu())
+    return (means / torch.tensor([[len(group)] for group in groups])).numpy()

@@ -1,0 +1,194 @@
+"""The training loop. Every step is a function of the seed and its number, so a resumed run is the same run."""
+
+import logging
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import nn
+from torch.nn.parallel import DistributedDataParallel
+from tqdm import tqdm
+
+from captioner.datasets import Example
+from captioner.errors import CaptionerError
+from captioner.evaluation.metrics import score
+from captioner.grammar import Grammar
+from captioner.options import Options
+from captioner.parallel import batches
+from captioner.runtime.torch_runtime import TorchDecoder
+from captioner.search import Plan, search
+from captioner.training.corpus import Item, epoch_batches
+from captioner.training.machines import Team, half_precision, mixed_precision
+from captioner.training.objective import Objective
+from captioner.training.rewards import Critic
+from captioner.training.run_folder import Record, RunFolder
+from captioner.vocabulary import Vocabulary
+
+WARM_UP_SHARE = 0.05
+# On fewer photos than this, CIDEr is mostly chance, and the last epoch is a better bet than the best-scoring.
+MIN_PHOTOS_TO_CHOOSE = 50
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Trainer:
+    objective: Objective
+    items: Sequence[Item]
+    validation: Sequence[Example]
+    vocabulary: Vocabulary
+    max_length: int
+    folder: RunFolder
+    team: Team
+    save_model: Callable[[], None]
+
+    def __post_init__(self) -> None:
+        self.settings = settings = self.objective.settings
+        assert settings.batch_size and settings.epochs is not None
+        self.likelihood_epochs, self.epochs = settings.epochs, settings.epochs + settings.self_critical_epochs
+        self.steps_per_epoch = math.ceil(len(self.items) / settings.batch_size)
+        self.trained = {
+            name: value for name, value in self.objective.named_parameters() if value.requires_grad
+        }
+        self.optimizer = self._optimizer()
+        needs_scaling = settings.mixed_precision and half_precision(self.team.device) == torch.float16
+        self.scaler = torch.amp.GradScaler(self.team.device.type, enabled=needs_scaling)
+        self.progress: Record = {"step": 0, "seconds": 0.0, "sums": [0.0, 0.0], "history": [], "best": None}
+
+    def run(self) -> None:
+        if state := self.folder.load_state():
+            self.objective.load_state_dict(state["weights"], strict=False)
+            self.optimizer.load_state_dict(state["optimizer"])
+            self.scaler.load_state_dict(state["scaler"])
+            self.progress = state["progress"]
+            log.info(
+                "Resuming after step %d of %d.", self.progress["step"], self.epochs * self.steps_per_epoch
+            )
+        module: nn.Module = self.objective
+        if self.team.size > 1:
+            module = DistributedDataParallel(module, broadcast_buffers=False, find_unused_parameters=True)
+        self._save_state()
+        for epoch in range(self.progress["step"] // self.steps_per_epoch, self.epochs):
+            self._train_epoch(module, epoch)
+            if self.team.leads:
+                self._close_epoch(epoch)
+            self.progress["sums"] = [0.0, 0.0]
+            self._save_state()
+            self.team.wait()
+
+    def _train_epoch(self, module: nn.Module, epoch: int) -> None:
+        order = epoch_batches(
+            self.items, self.steps_per_epoch, np.random.default_rng([self.settings.seed, epoch])
+        )
+        critic = self._critic if epoch >= self.likelihood_epochs else None
+        done = self.progress["step"] % self.steps_per_epoch
+        title, hidden = f"Epoch {epoch + 1}/{self.epochs}", None if self.team.leads else True
+        bar = tqdm(order[done:], title, len(order), leave=False, unit="step", initial=done, disable=hidden)
+        for parts in bar:
+            # Saved before a step and never after one, so that an epoch's last step is always validated.
+            if time.monotonic() - self._saved_at > self.settings.save_seconds:
+                self._save_state()
+            began = time.monotonic()
+            self._step(module, parts, critic)
+            self.progress["seconds"] += time.monotonic() - began
+            total, count = self.progress["sums"]
+            bar.set_postfix_str(f"{'reward' if critic else 'loss'} {total / count:.3f}", refresh=False)
+
+    def _step(self, module: nn.Module, parts: list[list[Item]], critic: Critic | None) -> None:
+        step, team = self.progress["step"], self.team
+        self._schedule(step)
+        torch.manual_seed(np.random.default_rng([self.settings.seed, step, team.rank]).integers(2**62))
+        own = [share for part in parts if (share := part[team.rank :: team.size])]
+        with mixed_precision(team.device, self.settings.mixed_precision):
+            outcome = module(own, step, critic)
+        loss, tokens, *sums = team.total(outcome.loss.item(), *outcome[1:])
+        # DistributedDataParallel averages over processes; we want the mean over all of their tokens.
+        self.scaler.scale(outcome.loss * team.size / tokens).backward()
+        self.scaler.unscale_(self.optimizer)
+        norm = nn.utils.clip_grad_norm_(self.trained.values(), 1.0).item()
+        if not math.isfinite(loss) or not (math.isfinite(norm) or self.scaler.is_enabled()):
+            kept = "holds the last good model" if self.progress["history"] else "holds no model yet"
+            raise CaptionerError(
+                f"the loss is not finite at step {step + 1}; {self.folder.path} {kept}. Try a lower learning_rate"
+            )
+        self.scaler.step(self.optimizer)
+        self.scaler.update()
+        self.optimizer.zero_grad()
+        self.progress["step"] += 1
+        self.progress["sums"] = np.add(self.progress["sums"], sums).tolist()
+
+    def _optimizer(self) -> torch.optim.Optimizer:
+        def group(owner: str, decayed: bool) -> Record:
+            chosen = [
+                value
+                for name, value in self.trained.items()
+                if name.startswith(owner) and (value.ndim > 1) == decayed
+            ]
+            return {"params": chosen, "owner": owner, "weight_decay": self.settings.weight_decay * decayed}
+
+        groups = [group(owner, decayed) for owner in ("decoder", "encoder") for decayed in (True, False)]
+        return torch.optim.AdamW(
+            [group for group in groups if group["params"]], betas=(0.9, 0.98), fused=True
+        )
+
+    def _schedule(self, step: int) -> None:
+        """Each stage warms up, and then decays linearly to zero."""
+        settings, first = self.settings, self.likelihood_epochs * self.steps_per_epoch
+        rate, steps = settings.learning_rate or 0.0, first
+        if step >= first:
+            step, steps = step - first, settings.self_critical_epochs * self.steps_per_epoch
+            rate = settings.self_critical_learning_rate
+            if step == 0:
+                self.optimizer.state.clear()  # the moments of another loss would mis-scale the first steps
+        share = min((step + 1) / (WARM_UP_SHARE * steps + 1), (steps - step) / steps)
+        for group in self.optimizer.param_groups:
+            group["lr"] = share * (settings.encoder_learning_rate if group["owner"] == "encoder" else rate)
+
+    @cached_property
+    def _critic(self) -> Critic:
+        return Critic(self.items, self.vocabulary, self.max_length)
+
+    def _close_epoch(self, epoch: int) -> None:
+        progress = self.progress
+        total, count = progress["sums"]
+        measures = {"loss" if epoch < self.likelihood_epochs else "reward": total / count} | self._validate()
+        row = {
+            "epoch": epoch + 1,
+            "step": progress["step"],
+            "seconds": round(progress["seconds"], 1),
+        } | measures
+        quality = measures["CIDEr"] if len(self.validation) >= MIN_PHOTOS_TO_CHOOSE else epoch
+        best = progress["best"] is None or quality >= progress["best"]
+        if best:
+            progress["best"] = quality
+            self.save_model()
+        progress["history"].append(row)
+        self.folder.write_metrics(progress["history"], self.settings.tensorboard)
+        shown = [f"{name} {measures[name]:.3f}" for name in ("loss", "reward") if name in measures]
+        shown += [
+            f"val {name} {100 * measures[name]:.1f}" for name in ("Bleu_4", "CIDEr") if name in measures
+        ]
+        log.info("Epoch %d/%d: %s%s", epoch + 1, self.epochs, ", ".join(shown), " (saved)" if best else "")
+
+    def _validate(self) -> dict[str, float]:
+        if len(self.validation) < 2:  # CIDEr needs other photos to weigh words against
+            return {}
+        decoder = TorchDecoder(self.objective.decoder.eval(), self.team.device)
+        plan = Plan(Options.beam, self.max_length, grammar=Grammar(self.vocabulary))
+        texts = []
+        for paths in batches((example.path for example in self.validation if example.path), 32):
+            with mixed_precision(self.team.device, self.settings.mixed_precision):
+                found = search(decoder, *self.objective.inputs.plain(paths), plan)
+            texts += [" ".join(self.vocabulary.decode(best.tokens)) for best, *_ in found]
+        return score(texts, [example.captions for example in self.validation])
+
+    def _save_state(self) -> None:
+        self._saved_at = time.monotonic()
+        if self.team.leads:
+            weights = {name: value.detach() for name, value in self.trained.items()}
+            parts = {"optimizer": self.optimizer.state_dict(), "scaler": self.scaler.state_dict()}
+            self.folder.save_state({"weights": weights, "progress": self.progress, **parts})

@@ -1,0 +1,112 @@
+"""What training minimises."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from captioner.models.decoder import Decoder
+from captioner.runtime.torch_runtime import TorchDecoder
+from captioner.training.corpus import Item
+from captioner.training.guidance import Guide
+from captioner.training.inputs import Inputs
+from captioner.training.rewards import Critic, advantages
+from captioner.vocabulary import PAD
+
+
+class Outcome(NamedTuple):
+    """Sums, so that they can be divided by the token count of all processes together."""
+
+    loss: Tensor
+    tokens: int
+    measure: float
+    """For people: the words' negative log-likelihood, or in self-critical training the rewards."""
+    measured: int
+
+
+class Objective(nn.Module):
+    """One module around all that is trained, because DistributedDataParallel watches only `forward`."""
+
+    def __init__(self, decoder: Decoder, inputs: Inputs, guide: Guide | None) -> None:
+        super().__init__()
+        self.decoder, self.encoder, self.guide = decoder, inputs.tuned, guide
+        self.inputs, self.settings = inputs, inputs.settings
+
+    def forward(self, parts: Sequence[Sequence[Item]], step: int, critic: Critic | None) -> Outcome:
+        loss = (
+            0 * self.decoder.word_bias.sum()
+        )  # a process whose share is empty still joins the backward pass
+        hiddens, targets, weights, rewards = [], [], [], []
+        for items in parts:
+            cells, summary = self.inputs.training(items, step)
+            captions = [item.tokens for item in items]
+            if critic:
+                features = cells.detach().float().cpu().numpy(), summary.detach().float().cpu().numpy()
+                actor = TorchDecoder(self.decoder.eval(), cells.device)
+                captions, reward = critic.judge(actor, items, features, [self.settings.seed, step])
+                torch.clear_autocast_cache()  # those casts were made without gradients
+                rewards += reward.ravel().tolist()
+            tokens = _stacked(captions).to(cells.device)
+            weight = torch.tensor(advantages(reward)) if critic else torch.ones(tokens.shape[:2])
+
+            memory, state = self.decoder.train().start(cells, summary)
+            state = tuple(part.expand(*tokens.shape[:2], *part.shape[2:]) for part in state)
+            hidden, attention, _ = self.decoder.advance(tokens[..., :-1], memory, state)
+            wanted = tokens[..., 1:]
+            real = wanted != PAD
+            hiddens.append(hidden[real])
+            targets.append(wanted[real])
+            weights.append(weight.to(cells.device, torch.float32)[..., None].expand_as(real)[real])
+            if attention.shape[-1]:
+                loss = loss + self._attention_loss(attention, cells, wanted)
+        if not parts:
+            return Outcome(loss, 0, 0.0, 0)
+
+        smoothing = 0.0 if critic else self.settings.label_smoothing
+        logits, weight = self.decoder.logits(torch.cat(hiddens)), torch.cat(weights)
+        words = WordLoss.apply(logits, torch.cat(targets), weight, smoothing)
+        measure = (sum(rewards), len(rewards)) if critic else (words.item(), len(logits))
+        return Outcome(loss + words, len(logits), *measure)
+
+    def _attention_loss(self, attention: Tensor, cells: Tensor, wanted: Tensor) -> Tensor | float:
+        loss: Tensor | float = 0.0
+        if self.settings.doubly_stochastic:
+            # Xu et al. 2015: over a caption, each cell should get about one word's worth of attention.
+            real = wanted != PAD
+            shortfall = (1 - (attention * real[..., None]).sum(2)).square().mean(-1)
+            loss += self.settings.doubly_stochastic * (shortfall * real.sum(-1)).sum()
+        if self.guide:
+            loss += self.settings.guidance * self.guide(attention, cells, wanted)
+        return loss
+
+
+class WordLoss(torch.autograd.Function):
+    """Weighted cross-entropy whose gradient is label-smoothed, made in place in one 16-bit array.
+
+    PyTorch's own makes five float32 arrays of (tokens, words), which is a quarter of a step on a CPU.
+    """
+
+    @staticmethod
+    def forward(context: Any, logits: Tensor, targets: Tensor, weights: Tensor, smoothing: float) -> Tensor:
+        rows = torch.arange(len(targets), device=targets.device)
+        gradient = logits.softmax(-1, dtype=logits.dtype)
+        chances = gradient[rows, targets].float()
+        gradient -= smoothing / logits.shape[1]
+        gradient[rows, targets] -= 1 - smoothing
+        context.save_for_backward(gradient, weights)
+        return -(weights * chances.clamp(min=1e-30).log()).sum()
+
+    @staticmethod
+    def backward(context: Any, outer: Tensor) -> tuple[Tensor, None, None, None]:
+        gradient, weights = context.saved_tensors
+        return gradient.mul_((outer * weights).to(gradient.dtype)[:, None]), None, None, None
+
+
+def _stacked(captions: Sequence[np.ndarray]) -> Tensor:
+    """Each item's (captions, T) tokens -> (B, K, T)."""
+    tokens = np.full((len(captions), *np.max([own.shape for own in captions], 0)), PAD)
+    for place, own in zip(tokens, captions, strict=True):
+        place[: own.shape[0], : own.shape[1]] = own
+    return torch.from_numpy(tokens)

@@ -1,0 +1,133 @@
+"""A run's settings: defaults, then a preset, then the user's file, then flags."""
+
+import difflib
+import tomllib
+import typing
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from captioner.config import DecoderConfig
+from captioner.datasets.entries import read_text
+from captioner.errors import UsageError
+
+PRESETS = Path(__file__).parent / "presets"
+
+Kind = TypeVar("Kind")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """docs/training.md explains each. None is chosen from the size of the data by `suited`."""
+
+    encoder: str | None = None
+    init: str | None = None
+    decoder: DecoderConfig = field(default_factory=DecoderConfig)
+    captions_without_photos: str | None = None
+    epochs: int | None = None
+    self_critical_epochs: int = 0
+    batch_size: int | None = None
+    learning_rate: float | None = None
+    self_critical_learning_rate: float = 4e-5
+    weight_decay: float = 0.1
+    label_smoothing: float = 0.1
+    min_word_count: int | None = None
+    cell_share: float = 0.5
+    summary_noise: float = 0.3
+    mirror: bool = False
+    guidance: float = 0.3
+    doubly_stochastic: float = 0.0
+    fine_tune_stages: int = 0
+    encoder_learning_rate: float = 1e-5
+    mixed_precision: bool = True
+    save_seconds: float = 120.0
+    tensorboard: bool = False
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if isinstance(value, int | float) and not 0 <= value < float("inf"):
+                raise UsageError(f"{name} must be 0 or more, not {value}")
+        for name in ("batch_size", "min_word_count", "cell_share"):
+            if getattr(self, name) == 0:
+                raise UsageError(f"{name} must be above 0")
+        for name in ("cell_share", "label_smoothing"):
+            if getattr(self, name) > 1:
+                raise UsageError(f"{name} must be at most 1")
+        if self.epochs == 0 and not self.self_critical_epochs:
+            raise UsageError("epochs must be 1 or more, unless there are self_critical_epochs")
+
+    def suited(self, photos: int, captions: int) -> "Settings":
+        """With what was left open chosen for this much data: a small set gets small batches and many epochs."""
+        batch_size = self.batch_size or min(max(photos // 20, 4), 32 if captions > 3 * photos else 64)
+        enough, most = (150, 15) if self.init else (1200, 30)  # steps, and epochs
+        chosen = {
+            "batch_size": batch_size,
+            "epochs": min(max(round(enough * batch_size / photos), 3 if self.init else 5), most),
+            "learning_rate": 3e-4 if self.init else 1e-3,
+            "min_word_count": 4 if captions > 20_000 and not self.init else 1,
+        }
+        return replace(self, **{name: value for name, value in chosen.items() if getattr(self, name) is None})  # type: ignore[arg-type]
+
+
+def preset_names() -> list[str]:
+    return sorted(path.stem for path in PRESETS.glob("*.toml"))
+
+
+def resolve_settings(
+    preset: str | None, file: Path | None, flags: dict[str, Any], initial: DecoderConfig | None
+) -> Settings:
+    """`initial` is the decoder of the model that training starts from, whose shape cannot change."""
+    if preset is not None and preset not in preset_names():
+        raise UsageError(f"unknown decoder {preset!r}; choose from {', '.join(preset_names())}")
+    own = _read(file) if file else {}
+    kind = own.get("decoder", {}).get("kind") if isinstance(own.get("decoder"), dict) else None
+    kind = kind if kind in preset_names() else (initial.kind if initial else "transformer")
+    settings = _overlaid(Settings(), _read(PRESETS / f"{preset or kind}.toml"), "the preset")
+    if initial and not preset:
+        settings = replace(settings, decoder=initial)
+    settings = _overlaid(settings, own, str(file))
+    settings = _overlaid(
+        settings, {name: value for name, value in flags.items() if value is not None}, "flags"
+    )
+    if initial and (settings.encoder or replace(settings.decoder, dropout=initial.dropout) != initial):
+        raise UsageError(
+            f"the encoder and decoder come from {settings.init}; do not set others beside --init"
+        )
+    return settings
+
+
+def initial_model(file: Path | None, flag: str | None) -> str | None:
+    named = flag or (_read(file).get("init") if file else None)
+    return named if isinstance(named, str) else None
+
+
+def _read(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        raise UsageError(f"{path}: no such file")
+    try:
+        return tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"{path}: not valid TOML ({error})") from error
+
+
+def _overlaid(base: Kind, values: dict[str, Any], source: str) -> Kind:
+    kinds = typing.get_type_hints(type(base))
+    changes = {}
+    for name, value in values.items():
+        if name not in kinds:
+            close = difflib.get_close_matches(name.lower(), kinds, 1)
+            hint = f"did you mean {close[0]}?" if close else f"the keys here are {', '.join(kinds)}"
+            raise UsageError(f"{source}: unknown key {name!r}; {hint}")
+        kind = (typing.get_args(kinds[name]) or (kinds[name],))[0]
+        if kind is DecoderConfig and isinstance(value, dict):
+            changes[name] = _overlaid(getattr(base, name), value, source)
+        elif type(value) is kind or (kind is float and type(value) is int):
+            changes[name] = kind(value)
+        else:
+            expected = "a [decoder] table" if kind is DecoderConfig else f"of type {kind.__name__}"
+            raise UsageError(f"{source}: {name} must be {expected}, not {value!r}")
+    try:
+        return replace(base, **changes)  # type: ignore[type-var]
+    except UsageError as error:
+        raise UsageError(f"{source}: {error}") from error
