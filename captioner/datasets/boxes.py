@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from captioner.datasets.discovery import annotation_root
 from captioner.datasets.entries import parse_json, read_text
-from captioner.datasets.layouts import annotation_root
 from captioner.datasets.records import Example
 from captioner.errors import CaptionerError
 
@@ -52,7 +52,7 @@ def read_boxes(path: Path) -> dict[str, list[Box]]:
 
 
 def find_boxes(dataset: Path) -> list[Path]:
-    """The box files beside a data set's annotations. Those of training photos are left: they take gigabytes."""
+    """The box files beside a data set's annotations. Training's are left, as they take gigabytes."""
     root = dataset if dataset.is_dir() else annotation_root(dataset)
     patterns = ("boxes.json", "instances_val*.json", "instances_test*.json")
     return [

@@ -66,7 +66,7 @@ def _entry(record: object, where: str) -> Entry:
         raise CaptionerError(f"{where}: has no caption or text field")
     if name in (None, "") and photo_id in (None, ""):
         raise CaptionerError(f"{where}: has no file_name or image_id")
-    if not isinstance(name, str | None):
+    if not isinstance(name, str | None) or "\0" in (name or ""):
         raise CaptionerError(f"{where}: a file name must be text, not {json.dumps(name):.40}")
     if isinstance(photo_id, bool) or not isinstance(photo_id, int | str | None):
         raise CaptionerError(
@@ -78,16 +78,21 @@ def _entry(record: object, where: str) -> Entry:
     captions = [caption for cell in cells for caption in (cell if isinstance(cell, list) else [cell])]
     return Entry(
         _CAPTION_NUMBER.sub("", name.strip()).replace("\\", "/").removeprefix("./") if name else None,
-        photo_id,
+        None if photo_id == "" else photo_id,
         tuple(checked_caption(caption, where) for caption in captions),
         split_named(str(split)),
     )
 
 
 def _coco_records(document: dict[str, Any]) -> Iterator[tuple[str, object]]:
-    names = {image["id"]: image.get("file_name") for image in document.get("images", ())}
+    names: dict[object, object] = {}
+    for image in document.get("images", ()):
+        if names.setdefault(image["id"], image.get("file_name")) != image.get("file_name"):
+            raise ValueError(f"the image id {image['id']!r} is repeated")
     for number, annotation in enumerate(document["annotations"], 1):
         photo_id = annotation["image_id"]
+        if names and photo_id not in names:
+            raise ValueError(f"annotation {number} has the image_id {photo_id!r}, which no image has")
         record = {"file_name": names.get(photo_id), "image_id": photo_id, "caption": annotation["caption"]}
         yield f"annotation {number}", record
 
@@ -123,8 +128,13 @@ def _json_records(path: Path, text: str) -> Iterator[tuple[str, object]]:
             yield from ((f"key {k!r:.60}", {"file_name": k, "caption": v}) for k, v in document.items())
     except KeyError as error:
         raise CaptionerError(f"{path}: not a file of captions; a record has no {error}") from error
-    except (TypeError, AttributeError) as error:
+    except (TypeError, AttributeError, ValueError) as error:
         raise CaptionerError(f"{path}: not COCO's or Karpathy's layout of captions ({error})") from error
+
+
+def _typed(cell: str) -> int | str:
+    """A table has no types, so plain digits in its id column are a number."""
+    return int(cell) if re.fullmatch(r"(0|[1-9]\d{0,17}) *", cell) else cell.strip()
 
 
 def read_entries(path: Path) -> list[Entry]:
@@ -134,7 +144,4 @@ def read_entries(path: Path) -> list[Entry]:
     if path.suffix.lower() in (".json", ".jsonl", ".ndjson") or re.match(r'\s*(\[\s*)?\{\s*"', text):
         return [_entry(record, f"{path}, {place}") for place, record in _json_records(path, text)]
     entries = [_entry(record, f"{path}, {place}") for place, record in read_table(path, text)]
-    # A table has no types, so digits in its id column are a number.
-    return [
-        e._replace(id=int(e.id)) if re.fullmatch(r"\d{1,18} *", str(e.id)) and e.id else e for e in entries
-    ]
+    return [entry._replace(id=_typed(str(entry.id))) if entry.id else entry for entry in entries]

@@ -7,14 +7,15 @@ from pathlib import Path
 
 from captioner.datasets.columns import split_named
 from captioner.datasets.records import coco_id
-from captioner.images import PHOTO_SUFFIXES
+from captioner.overlay import OVERLAY_SUFFIX
 
 _JUNK_FOLDERS = ("__MACOSX", "@eaDir")
 _NAMES_TRIED = 200
+PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png")
 
 
 def is_photo(name: str) -> bool:
-    return f".{name.rpartition('.')[2].lower()}" in PHOTO_SUFFIXES
+    return f".{name.rpartition('.')[2].lower()}" in PHOTO_SUFFIXES and not name.endswith(OVERLAY_SUFFIX)
 
 
 class Tree:
@@ -63,7 +64,7 @@ class Tree:
 
     def _find_coco(self, name: str) -> Path | None:
         """COCO's photos changed names and folders between 2014 and 2017, but kept their ids."""
-        number = coco_id(name)
+        number = coco_id(name.zfill(12) if name.isdecimal() else name)  # a table may give only the id
         return Path(*self._by_coco_id[number]) if number is not None and number in self._by_coco_id else None
 
     def locate(self, names: Sequence[str], beside: Path, split: str | None) -> list[Path | None]:
@@ -73,16 +74,17 @@ class Tree:
         """
         tried = names[:: len(names) // _NAMES_TRIED + 1]
 
-        def merit(folder: Path) -> tuple[int, bool, bool]:
-            parts = folder.relative_to(self.root).parts
-            return (
-                sum(self._find(folder, name) is not None for name in tried),
-                split is not None and split in map(split_named, parts),
-                any(word in folder.name.lower() for word in ("image", "photo")),
-            )
+        def held(folder: Path) -> int:
+            return sum(self._find(folder, name) is not None for name in tried)
 
         best = beside
-        if merit(beside)[0] < len(tried):
-            best = max(self.folders(2), key=merit)
-            best = best if merit(best)[0] > merit(beside)[0] else beside
+        if held(beside) < len(tried):
+            named = {
+                f: set(map(split_named, f.relative_to(self.root).parts)) - {None} for f in self.folders(2)
+            }
+            own = [folder for folder, splits in named.items() if split in splits]
+            # Other splits' folders are searched only where this split has none of its own.
+            others = [folder for folder, splits in named.items() if not (own and splits)]
+            others.sort(key=lambda folder: "image" not in folder.name.lower())  # before masks or thumbnails
+            best = max([beside, *own, *others], key=held)
         return [self._find(best, name) or self._find_coco(name) for name in names]

@@ -48,9 +48,10 @@ class Example:
         COCO's and Flickr's names are unique in the world and survive resizing. Other names are not, so
         those photos are known by their bytes.
         """
-        if (number := coco_id(self.name)) is not None:
+        name = self.path.name if self.path else self.name
+        if (number := coco_id(name)) is not None:
             return _number(f"coco {number}")
-        if match := _FLICKR_NAME.fullmatch(self.name):
+        if match := _FLICKR_NAME.fullmatch(name):
             return _number(f"flickr {match[1]}")
         try:
             if self.path:

@@ -1,6 +1,6 @@
 """Checks against object boxes: invented objects (CHAIR, Rohrbach et al. 2018) and the pointing game.
 
-Each function takes one item for each photo. A photo whose boxes are None is left out.
+Each function takes one item for each photo. A photo whose boxes are None counts for nothing.
 """
 
 from collections.abc import Sequence
@@ -10,6 +10,7 @@ import numpy as np
 from captioner.datasets.boxes import Box
 from captioner.evaluation.objects import ObjectNames
 from captioner.evaluation.tokenizer import tokenize
+from captioner.evaluation.uncertainty import Measure, ratio
 from captioner.results import Caption
 
 Boxes = Sequence[Sequence[Box] | None]
@@ -19,8 +20,8 @@ def _object_names(boxes: Boxes) -> ObjectNames:
     return ObjectNames({box.category for group in boxes for box in group or ()})
 
 
-def chair_counts(candidates: Sequence[str], references: Sequence[Sequence[str]], boxes: Boxes) -> np.ndarray:
-    """(photos, 4): has boxes, names an absent object, objects named, absent objects named.
+def chair_measure(candidates: Sequence[str], references: Sequence[Sequence[str]], boxes: Boxes) -> Measure:
+    """The shares of captions (CHAIRs) and of object words (CHAIRi) that name something absent.
 
     As in the paper, an object is there if it has a box or if a reference names it.
     """
@@ -31,8 +32,8 @@ def chair_counts(candidates: Sequence[str], references: Sequence[Sequence[str]],
             there = {box.category for box in group}
             there |= {mention.category for text in texts for mention in names.mentions(tokenize(text))}
             absent = [mention.category not in there for mention in names.mentions(tokenize(candidate))]
-            counts[row] = 1, any(absent), len(absent), sum(absent)
-    return counts
+            counts[row] = 1, len(absent), any(absent), sum(absent)
+    return Measure(("CHAIRs", "CHAIRi"), counts, lambda totals: ratio(totals[..., 2:], totals[..., :2]))
 
 
 def peak(attention: np.ndarray) -> tuple[float, float]:
@@ -46,33 +47,32 @@ def _inside(x: float, y: float, boxes: Sequence[Box]) -> bool:
     return any(box.left <= x <= box.right and box.top <= y <= box.bottom for box in boxes)
 
 
-def pointing_counts(captions: Sequence[Caption], boxes: Boxes) -> np.ndarray:
-    """(photos, 3): words that name a boxed category, and how often the peak and the centre are in its box."""
+def pointing_measure(captions: Sequence[Caption], boxes: Boxes) -> Measure:
+    """Of the words that name a boxed category, the shares where the peak and the centre are in such a box."""
     names = _object_names(boxes)
     counts = np.zeros((len(captions), 3))
     for row, (caption, group) in enumerate(zip(captions, boxes, strict=True)):
         if not group or caption.attention is None:
             continue
-        words = [(tokenize(word) or [""])[0] for word in caption.words]  # "man's" names a man
+        words = [(tokenize(word) or [""])[0] for word in caption.words]  # "Man's" names a man
         for position, category in names.mentions(words):
             if targets := [box for box in group if box.category == category]:
-                counts[row] += (
-                    1,
-                    _inside(*peak(caption.attention[position]), targets),
-                    _inside(0.5, 0.5, targets),
-                )
-    return counts
+                x, y = peak(caption.attention[position])
+                counts[row] += 1, _inside(x, y, targets), _inside(0.5, 0.5, targets)
+    return Measure(("pointing", "centre"), counts, lambda totals: ratio(totals[..., 1:], totals[..., :1]))
+
+
+def _shares(measure: Measure, counted: str) -> dict[str, float]:
+    shares = dict(zip(measure.keys, measure.values().tolist(), strict=True))
+    return {counted: int(measure.table[:, 0].sum()), **shares}
 
 
 def chair(candidates: Sequence[str], references: Sequence[Sequence[str]], boxes: Boxes) -> dict[str, float]:
-    """The shares of captions (CHAIRs) and of object words (CHAIRi) that name something absent."""
-    photos, wrong, named, absent = chair_counts(candidates, references, boxes).sum(axis=0).tolist()
-    return {"images": int(photos), "CHAIRs": wrong / max(photos, 1), "CHAIRi": absent / max(named, 1)}
+    return _shares(chair_measure(candidates, references, boxes), "images")
 
 
 def pointing(captions: Sequence[Caption], boxes: Boxes) -> dict[str, float]:
-    words, hits, centre = pointing_counts(captions, boxes).sum(axis=0).tolist()
-    return {"words": int(words), "pointing": hits / max(words, 1), "centre": centre / max(words, 1)}
+    return _shares(pointing_measure(captions, boxes), "words")
 
 
 def has_people(boxes: Sequence[Box]) -> bool:

@@ -1,6 +1,6 @@
 """Counting and matching n-grams in bulk, for BLEU and CIDEr.
 
-An n-gram is a 64-bit hash, so that NumPy can sort and join them. Among the ten million n-grams of all of COCO,
+An n-gram is a 64-bit hash, so that NumPy can sort and join them. Among the ten million n-grams of COCO,
 the chance that any two collide is about three in a million.
 """
 

@@ -7,7 +7,7 @@ _ABBREVIATIONS = (
     "mr mrs ms dr drs prof sen rep gov gen col lt maj sgt capt adm rev pres hon jr sr bros esq "
     "st ste mt ft ave blvd rd sq ct bldg dept univ assn inc co cos corp ltd plc intl natl mfg "
     "vs etc al est ext tel jan feb mar apr jun jul aug sep sept oct nov dec mon tue tues wed thu thurs fri "
-    "calif colo conn fla ga kan ky md mich minn mo mont neb nev okla penn tenn va vt wis wyo ala ariz"
+    "calif colo conn fla ga kan ky md mich minn mo mont la neb nev okla penn tenn va vt wis wyo ala ariz"
 )
 _LETTER = r"[^\W\d_]"
 _PLAIN = r"[^\W_]"
@@ -30,11 +30,11 @@ _RULES = [
         r"\d{1,4}\xa0\d{1,4}/\d{1,4}",
         r"[A-Za-z](?:\.[A-Za-z])*\.",
         rf"(?i:{'|'.join(_ABBREVIATIONS.split())})\.",
-        r"(?:Miss|Mass|Wash|Ill|Ore|Pa|La|Del|Ark|Tex)\.",
+        r"(?:Miss|Mass|Wash|Ill|Ore|Pa|Del|Ark|Tex)\.",
         r"((?i:no|nos|fig|figs|ca|art|pp|op)\.)\xa0?\d",
         rf"({_PART}(?:[-_]{_PART})*\.)[,;:]",
         r"[A-Z]+(?:[+&][A-Z]+)+",
-        r"(?i:'n'|'n$|'em|'till?|'cause|'[2-9]0s|ol'|c'mon|s'mores)|'\d\d$",
+        r"(?i:'n'|'n$|'em|'till?|'cause|'[2-9]0s|ol'|dunkin'|somethin'|c'mon|s'mores)|'\d\d$",
         rf"((?i:y)'){_LETTER}",
         r"[lLdDjJ]'",
         rf"[A-HJ-XZn]'{_LETTER}{{2,}}",

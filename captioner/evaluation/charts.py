@@ -1,0 +1,92 @@
+"""The report's two figures, as SVG: BLEU against reference length, and the map of context vectors."""
+
+import math
+from collections.abc import Callable, Sequence
+from html import escape
+
+import numpy as np
+
+from captioner.evaluation.study import Study
+from captioner.evaluation.table import photos
+from captioner.evaluation.uncertainty import intervals
+
+BANDS = 7
+PHOTOS_IN_BAND = 15
+WIDTH, HEIGHT, MARGIN = 1000, 340, 56
+MAP_HEIGHT, TILE = 700, 50
+
+
+def length_bands(lengths: np.ndarray) -> list[np.ndarray]:
+    """Rows in about equally many to a band, from the shortest to the longest; equal lengths stay together."""
+    count = min(BANDS, max(1, len(lengths) // PHOTOS_IN_BAND))
+    band = np.searchsorted(np.quantile(lengths, np.arange(1, count) / count), lengths)
+    return [np.flatnonzero(band == number) for number in np.unique(band)]
+
+
+def _text(x: float, y: float, content: str, anchor: str = "middle") -> str:
+    return f'<text x="{x:.0f}" y="{y:.0f}" text-anchor="{anchor}">{escape(content)}</text>'
+
+
+def length_chart(study: Study) -> str:
+    lengths = np.array([sum(map(len, group)) / len(group) for group in study.scorer.references])
+    bands = length_bands(lengths)
+    series = []
+    for measures in study.measures:
+        parts = [measures[0].of(rows.tolist()) for rows in bands]
+        key = measures[0].keys.index("Bleu_4")
+        values = [(part.values()[key], intervals(part, study.seed)[key]) for part in parts]
+        series.append(100 * np.array([[value, *(bounds or [value, value])] for value, bounds in values]))
+    top = 10 * max(1, math.ceil(np.max(series) / 10))
+    floor = HEIGHT - MARGIN - 10
+    across = MARGIN + (np.arange(len(bands)) + 0.5) * (WIDTH - MARGIN) / len(bands)
+
+    def height(score: float) -> float:
+        return floor - score / top * (floor - 34)
+
+    shapes = [_text(0, 14, "BLEU-4", "start")]
+    for score in range(0, top + 1, 10):
+        shapes.append(f'<path class="grid" d="M{MARGIN} {height(score):.0f}H{WIDTH}"/>')
+        shapes.append(_text(MARGIN - 10, height(score) + 5, str(score), "end"))
+    for x, rows in zip(across, bands, strict=True):
+        shapes.append(_text(x, floor + 24, f"{lengths[rows].min():.1f} to {lengths[rows].max():.1f} words"))
+        shapes.append(_text(x, floor + 44, photos(len(rows))))
+    for number, (system, points) in enumerate(zip(study.systems, series, strict=True)):
+        places = across + 10 * number
+        line = " ".join(f"{x:.0f},{height(y):.0f}" for x, y in zip(places, points[:, 0], strict=True))
+        shapes.append(f'<g class="series{number}"><polyline points="{line}"/>')
+        shapes.append(_text(WIDTH - 300 * (len(series) - 1 - number), 14, f"● {system.name:.36}", "end"))
+        for x, (value, low, high) in zip(places, points, strict=True):
+            shapes.append(f'<path d="M{x:.0f} {height(low):.0f}V{height(high):.0f}"/>')
+            shapes.append(
+                f'<circle cx="{x:.0f}" cy="{height(value):.0f}" r="5"><title>{value:.1f}</title></circle>'
+            )
+        shapes.append("</g>")
+    label = "BLEU-4 against the mean length of the references"
+    return f'<svg viewBox="0 0 {WIDTH} {HEIGHT}" role="img" aria-label="{label}">{"".join(shapes)}</svg>'
+
+
+def principal_plane(vectors: np.ndarray) -> tuple[np.ndarray, float]:
+    """Each vector's place on the first two principal components, and the share of variance that they hold."""
+    centred = vectors - vectors.mean(axis=0)
+    _, spreads, axes = np.linalg.svd(centred[:: len(centred) // 1000 + 1], full_matrices=False)
+    places = np.zeros((len(vectors), 2))
+    places[:, : len(axes[:2])] = centred @ axes[:2].T
+    return places, float((spreads[:2] ** 2).sum() / ((spreads**2).sum() or 1))
+
+
+def context_map(places: np.ndarray, labels: Sequence[str], thumbnail: Callable[[int], str | None]) -> str:
+    """A dot for each photo, over a grid of tiles that each show the photo nearest their middle."""
+    room = np.array([WIDTH, MAP_HEIGHT]) - TILE
+    points = TILE / 2 + (places - places.min(axis=0)) / np.maximum(np.ptp(places, axis=0), 1e-9) * room
+    tiles = (points // TILE).astype(int)
+    farthest_first = np.argsort(-np.linalg.norm(points - (tiles + 0.5) * TILE, axis=1))
+    shown = {tuple(tiles[row]): int(row) for row in farthest_first}
+    shapes = []
+    for (column, line), row in shown.items():
+        if picture := thumbnail(row):
+            place = f'x="{column * TILE + 1}" y="{line * TILE + 1}" width="{TILE - 2}" height="{TILE - 2}"'
+            shapes.append(f'<image {place} href="{picture}"><title>{escape(labels[row])}</title></image>')
+    dots = "".join(f"M{x:.0f} {y:.0f}h0" for x, y in points)
+    shapes.append(f'<path class="rims" d="{dots}"/><path class="dots" d="{dots}"/>')
+    label = "Photos placed by the first two principal components of their context vectors"
+    return f'<svg viewBox="0 0 {WIDTH} {MAP_HEIGHT}" role="img" aria-label="{label}">{"".join(shapes)}</svg>'
