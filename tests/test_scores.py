@@ -9,7 +9,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from captioner.evaluation import ngrams
 from captioner.evaluation.cider import Cider
 from captioner.evaluation.meteor import meteor_command, meteor_measures
 from captioner.evaluation.metrics import KEYS, score
@@ -167,7 +166,8 @@ def test_meteor_equals_pycocoevalcap():
 def test_the_size_of_a_batch_moves_no_score(monkeypatch):
     candidates = ["a dog runs on the field", "men", "a cat sleeps on the couch"]
     whole = score(candidates, REFERENCES)
-    monkeypatch.setattr(ngrams, "_PHOTOS_AT_ONCE", 2)
+    for module in ("cider", "metrics"):
+        monkeypatch.setattr(f"captioner.evaluation.{module}.PHOTOS_AT_ONCE", 2)
     assert score(candidates, REFERENCES) == pytest.approx(whole)
 
 

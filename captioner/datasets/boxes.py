@@ -53,14 +53,10 @@ def read_boxes(path: Path) -> dict[str, list[Box]]:
 
 def find_boxes(dataset: Path) -> list[Path]:
     """The box files beside a data set's annotations. Training's are left, as they take gigabytes."""
-    root = dataset if dataset.is_dir() else annotation_root(dataset)
+    root = dataset.absolute() if dataset.is_dir() else annotation_root(dataset)
+    folders = {root, root / "annotations", root if dataset.is_dir() else dataset.absolute().parent}
     patterns = ("boxes.json", "instances_val*.json", "instances_test*.json")
-    return [
-        file
-        for folder in (root, root / "annotations")
-        for name in patterns
-        for file in sorted(folder.glob(name))
-    ]
+    return sorted(file for folder in folders for pattern in patterns for file in folder.glob(pattern))
 
 
 def boxes_of(examples: Iterable[Example], files: Iterable[Path]) -> list[list[Box] | None]:

@@ -28,7 +28,9 @@ _USUAL_TABLES = (
 )
 _ANY_TABLES = (rf"(?!boxes\.|instances_).*{_TABLE}", r"(?!readme|licen[cs]e).*\.txt")
 _SPLIT_LIST = re.compile(rf"flickr_8k\.({_SPLIT})images\.txt|({_SPLIT})\.txt", re.IGNORECASE)
-_ANNOTATION_FOLDER = re.compile(r"annotations?(_\w+)?|captions|caption_datasets|flickr8k_text", re.IGNORECASE)
+_ANNOTATION_FOLDER = re.compile(
+    r"annotations?(_\w+)?|captions|caption_datasets|karpathy|splits|flickr8k_text", re.IGNORECASE
+)
 _SIDECAR_SUFFIXES = (".txt", ".caption")
 _SIDECAR_DEPTH = 32
 _NO_SUCH_PHOTO = "2258277193_586949ec62.jpg.1"  # a slip in Flickr8k's official captions

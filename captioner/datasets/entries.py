@@ -111,7 +111,7 @@ def _karpathy_records(document: dict[str, Any]) -> Iterator[tuple[str, object]]:
 
 
 def _json_records(path: Path, text: str) -> Iterator[tuple[str, object]]:
-    if path.suffix.lower() in (".jsonl", ".ndjson") or re.match(r"\s*\{.*\}\s*\n\s*\{", text[:50_000]):
+    if path.suffix.lower() in (".jsonl", ".ndjson") or re.match(r"\s*\{.*\} *\n\s*\{", text[:50_000]):
         for number, line in enumerate(text.split("\n"), 1):
             if line.strip():
                 yield f"line {number}", parse_json(path, line, number)

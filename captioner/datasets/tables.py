@@ -12,6 +12,7 @@ Record = dict[str, object]
 
 _SEPARATORS = ",\t;|"
 _HEADER_WITHIN_LINES = 30
+_HEADER_CHARACTERS = 2000
 _REMEDY = "use the columns file_name and caption"
 _HEADERLESS = re.compile(r'\s*"?[^\t,;|]+\.[A-Za-z]\w{1,3}(?:#\d+)?"? *([\t,;|])|\S+#\d+( )')
 _FORMULA_GUARD = re.compile(r"^'(?='*\s*[=+\-@]|'*[\t\r\n])")
@@ -36,7 +37,7 @@ def _trimmed(cells: list[str]) -> list[str]:
 
 def _layout(path: Path, lines: list[str]) -> tuple[int, str, tuple[str, ...] | None]:
     """The index of the first line of data, the separator, and the header's titles if it has one."""
-    opening = lines[:_HEADER_WITHIN_LINES]
+    opening = [line[:_HEADER_CHARACTERS] for line in lines[:_HEADER_WITHIN_LINES]]
     for index, line in enumerate(opening):
         for separator in _SEPARATORS:
             if is_header(titles := tuple(_trimmed(_cells(line, separator)))):

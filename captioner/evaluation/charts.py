@@ -1,6 +1,7 @@
 """The report's two figures, as SVG: BLEU against reference length, and the map of context vectors."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Sequence
 from html import escape
 
@@ -11,7 +12,7 @@ from captioner.evaluation.table import photos
 from captioner.evaluation.uncertainty import intervals
 
 BANDS = 7
-PHOTOS_IN_BAND = 15
+PHOTOS_IN_BAND = 30
 WIDTH, HEIGHT, MARGIN = 1000, 340, 56
 MAP_HEIGHT, TILE = 700, 50
 
@@ -48,7 +49,8 @@ def length_chart(study: Study) -> str:
         shapes.append(f'<path class="grid" d="M{MARGIN} {height(score):.0f}H{WIDTH}"/>')
         shapes.append(_text(MARGIN - 10, height(score) + 5, str(score), "end"))
     for x, rows in zip(across, bands, strict=True):
-        shapes.append(_text(x, floor + 24, f"{lengths[rows].min():.1f} to {lengths[rows].max():.1f} words"))
+        ends = dict.fromkeys(f"{length:.1f}" for length in (lengths[rows].min(), lengths[rows].max()))
+        shapes.append(_text(x, floor + 24, f"{' to '.join(ends)} words"))
         shapes.append(_text(x, floor + 44, photos(len(rows))))
     for number, (system, points) in enumerate(zip(study.systems, series, strict=True)):
         places = across + 10 * number
@@ -62,7 +64,7 @@ def length_chart(study: Study) -> str:
             )
         shapes.append("</g>")
     label = "BLEU-4 against the mean length of the references"
-    return f'<svg viewBox="0 0 {WIDTH} {HEIGHT}" role="img" aria-label="{label}">{"".join(shapes)}</svg>'
+    return f'<svg viewBox="0 0 {WIDTH} {HEIGHT}" aria-label="{label}">{"".join(shapes)}</svg>'
 
 
 def principal_plane(vectors: np.ndarray) -> tuple[np.ndarray, float]:
@@ -75,18 +77,20 @@ def principal_plane(vectors: np.ndarray) -> tuple[np.ndarray, float]:
 
 
 def context_map(places: np.ndarray, labels: Sequence[str], thumbnail: Callable[[int], str | None]) -> str:
-    """A dot for each photo, over a grid of tiles that each show the photo nearest their middle."""
+    """A grid of tiles. Each shows the photo nearest its middle, and counts the others that fall in it."""
     room = np.array([WIDTH, MAP_HEIGHT]) - TILE
     points = TILE / 2 + (places - places.min(axis=0)) / np.maximum(np.ptp(places, axis=0), 1e-9) * room
     tiles = (points // TILE).astype(int)
     farthest_first = np.argsort(-np.linalg.norm(points - (tiles + 0.5) * TILE, axis=1))
     shown = {tuple(tiles[row]): int(row) for row in farthest_first}
+    counts = Counter(map(tuple, tiles))
     shapes = []
     for (column, line), row in shown.items():
+        x, y, others = column * TILE + 1, line * TILE + 1, counts[column, line] - 1
         if picture := thumbnail(row):
-            place = f'x="{column * TILE + 1}" y="{line * TILE + 1}" width="{TILE - 2}" height="{TILE - 2}"'
+            place = f'x="{x}" y="{y}" width="{TILE - 2}" height="{TILE - 2}"'
             shapes.append(f'<image {place} href="{picture}"><title>{escape(labels[row])}</title></image>')
-    dots = "".join(f"M{x:.0f} {y:.0f}h0" for x, y in points)
-    shapes.append(f'<path class="rims" d="{dots}"/><path class="dots" d="{dots}"/>')
+        if others:
+            shapes.append(f'<g class="more">{_text(x + TILE - 5, y + TILE - 6, f"+{others}", "end")}</g>')
     label = "Photos placed by the first two principal components of their context vectors"
-    return f'<svg viewBox="0 0 {WIDTH} {MAP_HEIGHT}" role="img" aria-label="{label}">{"".join(shapes)}</svg>'
+    return f'<svg class="map" viewBox="0 0 {WIDTH} {MAP_HEIGHT}" aria-label="{label}">{"".join(shapes)}</svg>'

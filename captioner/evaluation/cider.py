@@ -7,15 +7,16 @@ import numpy as np
 
 from captioner.evaluation.ngrams import (
     ORDERS,
+    PHOTOS_AT_ONCE,
     Counts,
     Tokens,
-    batches,
     count,
     find,
     lengths,
     overlaps,
     owners,
 )
+from captioner.parallel import batches
 
 LENGTH_SIGMA = 6.0
 
@@ -26,7 +27,7 @@ class Cider:
     def __init__(self, corpus: Iterable[Sequence[Tokens]]) -> None:
         photos = 0
         seen = [[np.empty(0, np.uint64)] for _ in range(ORDERS)]
-        for batch in batches(corpus):
+        for batch in batches(corpus, PHOTOS_AT_ONCE):
             photos += len(batch)
             for keys, counts in zip(
                 seen, count(list(chain.from_iterable(batch)), owners(batch)), strict=True

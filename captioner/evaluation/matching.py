@@ -1,6 +1,7 @@
 """Joining a results file to a data set's photos, and naming every record that does not join."""
 
 import json
+import logging
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -9,6 +10,8 @@ from captioner.datasets import Dataset, Example, coco_id
 from captioner.datasets.entries import Entry, read_entries
 from captioner.datasets.records import some
 from captioner.errors import CaptionerError
+
+log = logging.getLogger(__name__)
 
 
 def _endings(name: str) -> Iterator[str]:
@@ -27,10 +30,11 @@ class _Index:
             for key in keys:
                 self._known[key].append(example)
 
-    def has_other_type(self, photo_id: int | str | None) -> bool:
-        if isinstance(photo_id, str):
-            return photo_id.isdecimal() and len(photo_id) < 20 and ("id", int(photo_id)) in self._known
-        return ("id", str(photo_id)) in self._known
+    def has_other_type(self, entry: Entry) -> bool:
+        """Whether its id would fit, were "42" written 42 or the other way round."""
+        text = str(entry.id)
+        other = int(text) if text == entry.id and text.isdecimal() and len(text) < 20 else text
+        return not entry.name and ("id", other) in self._known
 
     def find(self, entry: Entry) -> list[Example]:
         """A file name decides where there is one: ids made for photos outside COCO mean nothing elsewhere."""
@@ -41,52 +45,53 @@ class _Index:
         return next((self._known[key] for key in keys if key[1] is not None and key in self._known), [])
 
 
-def _label(entry: Entry) -> str:
-    return entry.name or json.dumps(entry.id)
+def _labels(entries: Sequence[Entry]) -> str:
+    return some(list(dict.fromkeys(entry.name or json.dumps(entry.id) for entry in entries)))
 
 
 def read_results(path: Path) -> list[Entry]:
     entries = read_entries(path)
     if not entries:
         raise CaptionerError(f"{path}: holds no results")
-    if several := [_label(entry) for entry in entries if len(entry.captions) != 1]:
-        raise CaptionerError(f"{path}: each photo needs exactly one caption, unlike {some(several)}")
+    if several := [entry for entry in entries if len(entry.captions) != 1]:
+        raise CaptionerError(f"{path}: each photo needs exactly one caption, unlike {_labels(several)}")
     return entries
 
 
 def split_of_results(entries: Sequence[Entry], dataset: Dataset) -> str | None:
-    """The split that holds every result, if one does."""
+    """The split that holds every result that the data set knows, if one does."""
+    known = list(filter(_Index(dataset.examples).find, entries))
     for split in reversed(dataset.splits):
-        index = _Index(dataset.split(split))
-        if all(map(index.find, entries)):
+        if all(map(_Index(dataset.split(split)).find, known)):
             return split
     return None
 
 
 def match_results(
-    path: Path, entries: Sequence[Entry], wanted: Sequence[Example], dataset: Dataset
+    path: Path,
+    entries: Sequence[Entry],
+    wanted: Sequence[Example],
+    dataset: Dataset,
+    skip_unknown: bool = False,
 ) -> dict[Example, str]:
     """The caption of each wanted photo that has one. Results for the data set's other photos are dropped."""
     index = _Index(wanted)
-    found = [index.find(entry) for entry in entries]
-    strays = [entry for entry, examples in zip(entries, found, strict=True) if not examples]
+    found = [(entry, index.find(entry)) for entry in entries]
+    strays = [entry for entry, fits in found if not fits]
     everything = _Index(dataset.examples) if strays else index
-    unknown = [entry for entry in strays if not everything.find(entry)]
-    times = Counter(id(examples[0]) for examples in found if len(examples) == 1)
-    joined = [(entry, examples) for entry, examples in zip(entries, found, strict=True) if examples]
+    strays = [entry for entry in strays if not everything.find(entry)]
+    times = Counter(id(fits[0]) for _, fits in found if len(fits) == 1)
     kind = "integers" if isinstance(wanted[0].id, int) else "strings"
-
-    def mistyped(entry: Entry) -> bool:
-        return not entry.name and everything.has_other_type(entry.id)
-
     faults = {
-        f"ids of the wrong type (the data set's are {kind})": list(filter(mistyped, unknown)),
-        f"unknown to {dataset.source}": [entry for entry in unknown if not mistyped(entry)],
-        "repeated": [entry for entry, examples in joined if times[id(examples[0])] > 1],
-        "fit several photos (give --split, or names with folders)": [
-            e for e, fits in joined if len(fits) > 1
+        f"ids of the wrong type (the data set's are {kind})": list(filter(everything.has_other_type, strays)),
+        f"not in {dataset.source} (--skip-unknown leaves them out)": [
+            entry for entry in strays if not (skip_unknown or everything.has_other_type(entry))
         ],
+        "repeated": [entry for entry, fits in found if len(fits) == 1 and times[id(fits[0])] > 1],
+        "fit several photos (give --split, or names with folders)": [e for e, fits in found if len(fits) > 1],
     }
-    if named := [f"{k}: {some(list(dict.fromkeys(map(_label, v))))}" for k, v in faults.items() if v]:
+    if named := [f"{fault}: {_labels(culprits)}" for fault, culprits in faults.items() if culprits]:
         raise CaptionerError(f"{path}: {'; '.join(named)}")
-    return {examples[0]: entry.captions[0] for entry, examples in joined}
+    if dropped := [entry for entry, fits in found if not fits]:
+        log.warning("%s: not scored, being for other photos: %s", path, _labels(dropped))
+    return {fits[0]: entry.captions[0] for entry, fits in found if fits}

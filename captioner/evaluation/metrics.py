@@ -6,9 +6,10 @@ import numpy as np
 
 from captioner.evaluation.bleu import COLUMNS, bleu, bleu_statistics
 from captioner.evaluation.cider import Cider
-from captioner.evaluation.ngrams import Tokens, batches
+from captioner.evaluation.ngrams import PHOTOS_AT_ONCE, Tokens
 from captioner.evaluation.rouge import rouge
 from captioner.evaluation.tokenizer import tokenize
+from captioner.parallel import batches
 
 KEYS = ("Bleu_1", "Bleu_2", "Bleu_3", "Bleu_4", "ROUGE_L", "CIDEr")
 
@@ -32,7 +33,8 @@ class Scorer:
     def statistics(self, candidates: Sequence[str]) -> np.ndarray:
         """A row for each photo: BLEU's counts, ROUGE-L, CIDEr, and a 1 that counts the photo."""
         tables = []
-        for batch in batches(zip(map(tokenize, candidates), self.references, self._words, strict=True)):
+        photos = zip(map(tokenize, candidates), self.references, self._words, strict=True)
+        for batch in batches(photos, PHOTOS_AT_ONCE):
             tokens, references, reference_words = zip(*batch, strict=True)
             words = [_words(candidate) for candidate in tokens]
             columns = (

@@ -5,18 +5,18 @@ the chance that any two collide is about three in a million.
 """
 
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from itertools import chain, islice
-from typing import NamedTuple, TypeVar
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
 Tokens = Sequence[str]
-Item = TypeVar("Item")
 
 ORDERS = 4
-_PHOTOS_AT_ONCE = 1000
+PHOTOS_AT_ONCE = 1000
+"""So few sort within the processor's cache, which keeps time linear."""
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -35,13 +35,6 @@ class Overlap(NamedTuple):
     references: Counts
     candidate_rows: np.ndarray
     reference_rows: np.ndarray
-
-
-def batches(items: Iterable[Item]) -> Iterator[list[Item]]:
-    """Photos in lots that sort within the processor's cache, which keeps time linear and memory flat."""
-    iterator = iter(items)
-    while batch := list(islice(iterator, _PHOTOS_AT_ONCE)):
-        yield batch
 
 
 def lengths(sequences: Sequence[Sequence[object]]) -> np.ndarray:

@@ -147,8 +147,8 @@ def _map(study: Study) -> str:
     labels = [f"{example.name}: {system.texts[example]}" for example in study.examples]
     return _section(
         title,
-        "Each dot is the encoder's summary of one photo, on the first two principal components "
-        f"({share:.0%} of the variance). Each tile shows one of its photos; point at it for the caption.",
+        "Photos placed by the first two principal components of the encoder's summary of each "
+        f"({share:.0%} of the variance). A number counts the photos behind a tile. Hover for the caption.",
         context_map(places, labels, thumbnail),
     )
 

@@ -80,7 +80,8 @@ class Study:
             measures.insert(1, measure)
 
     def _scores(self, measures: Sequence[Measure]) -> Summary:
-        values, bounds = {}, {}
+        values: Summary = {}
+        bounds: Summary = {}
         for measure in measures:
             values |= _numbers(measure.keys, measure.values().tolist())
             bounds |= dict(zip(measure.keys, intervals(measure, self.seed), strict=True))
@@ -98,7 +99,9 @@ class Study:
         }
 
     def _comparison(self) -> Summary:
-        differences, bounds, chances = {}, {}, {}
+        differences: Summary = {}
+        bounds: Summary = {}
+        chances: Summary = {}
         for ours, theirs in zip(*self.measures, strict=False):  # only one may have attention, which is last
             differences |= _numbers(ours.keys, (ours.values() - theirs.values()).tolist())
             bounds |= dict(zip(ours.keys, intervals(ours, self.seed, minus=theirs), strict=True))
