@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from captioner.batch.formats import render
 from captioner.cli.arguments import add_model_arguments, add_search_arguments, search_options
 from captioner.datasets import SPLITS, Dataset, Example, read_dataset
 from captioner.datasets.boxes import Box, boxes_of, find_boxes
@@ -125,8 +126,6 @@ def _check_photos(dataset: Dataset, wanted: list[Example]) -> None:
 def _saved_captions(system: System, suffix: str) -> bytes:
     if suffix == ".json":  # under the data set's own ids, which a file name does not always give
         return json.dumps([{"image_id": e.id, "caption": text} for e, text in system.texts.items()]).encode()
-    from captioner.batch.formats import render
-
     return render(suffix[1:], [(example.name, caption) for example, caption in system.captions.items()])
 
 

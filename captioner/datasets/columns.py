@@ -25,8 +25,9 @@ def find_columns(titles: tuple[str, ...]) -> dict[str, list[int]]:
     """The positions of each role that is there. Captions may fill several: caption_1, caption_2, ..."""
     plain = [re.sub(r"[\W_]+", "", title.lower()) for title in titles]
     found = {}
+    ranked = "confidence2" in plain  # our n-best table, whose text_2 is a runner-up and not a second caption
     for role, known in _TITLES.items():
-        ending = r"s?\d*" if role == "caption" else ""
+        ending = r"s?\d*" if role == "caption" and not ranked else ""
         for title in known:
             if positions := [i for i, given in enumerate(plain) if re.fullmatch(title + ending, given)]:
                 found[role] = positions

@@ -3,13 +3,16 @@
 import logging
 import re
 from collections.abc import Collection
+from functools import cache
+from itertools import product
 from pathlib import Path
 
 from captioner.datasets.columns import split_named
 from captioner.datasets.entries import Entry, checked_caption, read_entries, read_text
-from captioner.datasets.photos import Tree, is_photo
+from captioner.datasets.photos import Tree
 from captioner.datasets.records import some
 from captioner.errors import CaptionerError
+from captioner.folders import split_suffix, walk
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +35,6 @@ _ANNOTATION_FOLDER = re.compile(
     r"annotations?(_\w+)?|captions|caption_datasets|karpathy|splits|flickr8k_text", re.IGNORECASE
 )
 _SIDECAR_SUFFIXES = (".txt", ".caption")
-_SIDECAR_DEPTH = 32
 _NO_SUCH_PHOTO = "2258277193_586949ec62.jpg.1"  # a slip in Flickr8k's official captions
 
 
@@ -76,20 +78,22 @@ def entries_of(file: Path, tree: Tree) -> list[Entry]:
 
 def _sidecars(tree: Tree) -> list[Entry]:
     """Each line of `a.jpg.txt`, `a.txt` or `a.caption` is a caption of `a.jpg`."""
+
+    @cache
+    def texts(folder: str) -> dict[tuple[str, str], Path]:
+        names = [name for name in tree.files(tree.root / folder) if name.lower().endswith(_SIDECAR_SUFFIXES)]
+        return {split_suffix(name): tree.root / folder / name for name in names}
+
+    listing = walk(tree.root)
+    for failure in listing.failures:
+        log.warning("%s", failure)
     entries = []
-    for folder in tree.folders(_SIDECAR_DEPTH):
-        names = tree.files(folder)
-        texts = {
-            stem + dot + end.lower(): name for name in names for stem, dot, end in [name.rpartition(".")]
-        }
-        parts = folder.relative_to(tree.root).parts
-        for name in filter(is_photo, names):
-            tried = [
-                stem + suffix for stem in (name, name.rpartition(".")[0]) for suffix in _SIDECAR_SUFFIXES
-            ]
-            file = next((folder / texts[text] for text in tried if text in texts), None)
-            lines = [checked_caption(line, str(file)) for line in read_text(file).split("\n")] if file else []
-            entries.append(Entry("/".join((*parts, name)), None, tuple(filter(None, lines))))
+    for photo in listing.photos:
+        folder, _, name = photo.rpartition("/")
+        tried = product((name, split_suffix(name)[0]), _SIDECAR_SUFFIXES)
+        file = next(filter(None, map(texts(folder).get, tried)), None)
+        lines = [checked_caption(line, str(file)) for line in read_text(file).split("\n")] if file else []
+        entries.append(Entry(photo, None, tuple(filter(None, lines))))
     return _split_by_folder(entries) if any(entry.captions for entry in entries) else []
 
 
@@ -97,7 +101,7 @@ def _first_matching(tree: Tree, patterns: Collection[str], ignore: Collection[Pa
     """Those nearest the top, for the first pattern that any file fits."""
     for pattern in patterns:
         fits = re.compile(pattern, re.IGNORECASE).fullmatch
-        files = [folder / name for folder in tree.folders(2) for name in filter(fits, tree.files(folder))]
+        files = [folder / name for folder in tree.folders for name in filter(fits, tree.files(folder))]
         if files := [file for file in files if not any(map(file.samefile, ignore))]:
             return [file for file in files if len(file.parts) == len(files[0].parts)]
     return []

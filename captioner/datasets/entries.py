@@ -14,6 +14,7 @@ MAX_FILE_BYTES = 2**30
 MAX_CAPTION_CHARACTERS = 10_000
 
 _CAPTION_NUMBER = re.compile(r"#\d+$")
+_ESCAPED_BYTE = re.compile(r"\\u(dc[89a-f][0-9a-f])")  # how our csv spells a name that is not UTF-8
 _NOT_TEXT = re.compile("[\ud800-\udfff]")
 
 
@@ -56,6 +57,11 @@ def checked_caption(caption: object, where: str) -> str:
     return " ".join(caption.split())
 
 
+def _plain_name(name: str) -> str:
+    name = _ESCAPED_BYTE.sub(lambda match: chr(int(match[1], 16)), name.strip())
+    return _CAPTION_NUMBER.sub("", name).replace("\\", "/").removeprefix("./")
+
+
 def _entry(record: object, where: str) -> Entry:
     if not isinstance(record, dict):
         raise CaptionerError(f"{where}: expected a photo and its caption, not {json.dumps(record):.40}")
@@ -77,7 +83,7 @@ def _entry(record: object, where: str) -> Entry:
     cells = [values[position] for position in columns["caption"]]
     captions = [caption for cell in cells for caption in (cell if isinstance(cell, list) else [cell])]
     return Entry(
-        _CAPTION_NUMBER.sub("", name.strip()).replace("\\", "/").removeprefix("./") if name else None,
+        _plain_name(name) if name else None,
         None if photo_id == "" else photo_id,
         tuple(checked_caption(caption, where) for caption in captions),
         split_named(str(split)),

@@ -7,15 +7,15 @@ from pathlib import Path
 
 from captioner.datasets.columns import split_named
 from captioner.datasets.records import coco_id
-from captioner.overlay import OVERLAY_SUFFIX
+from captioner.folders import is_ignored, split_suffix
+from captioner.images import PHOTO_SUFFIXES
 
-_JUNK_FOLDERS = ("__MACOSX", "@eaDir")
+_DEPTH = 2
 _NAMES_TRIED = 200
-PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png")
 
 
-def is_photo(name: str) -> bool:
-    return f".{name.rpartition('.')[2].lower()}" in PHOTO_SUFFIXES and not name.endswith(OVERLAY_SUFFIX)
+def _is_photo(name: str) -> bool:
+    return split_suffix(name)[1] in PHOTO_SUFFIXES
 
 
 class Tree:
@@ -30,19 +30,20 @@ class Tree:
         if folder not in self._listings:
             _, folders, files = next(os.walk(folder), ("", [], []))
             self._listings[folder] = (
-                sorted(name for name in folders if name[0] != "." and name not in _JUNK_FOLDERS),
-                sorted(name for name in files if name[0] != "."),
+                sorted(name for name in folders if not is_ignored(name)),
+                sorted(name for name in files if not is_ignored(name)),
             )
         return self._listings[folder]
 
     def files(self, folder: Path) -> list[str]:
         return self._listing(folder)[1]
 
-    def folders(self, depth: int) -> list[Path]:
-        """Nearest first, and each once, whatever links lead to it."""
+    @cached_property
+    def folders(self) -> list[Path]:
+        """Those near the top: nearest first, and each once, whatever links lead to it."""
         found = {self.root.resolve(): self.root}
         level = [self.root]
-        for _ in range(depth):
+        for _ in range(_DEPTH):
             children = [folder / name for folder in level for name in self._listing(folder)[0]]
             level = [child for child in children if found.setdefault(child.resolve(), child) is child]
         return list(found.values())
@@ -52,15 +53,15 @@ class Tree:
         key = folder, parent + slash
         if key not in self._lookups:
             files = self.files(folder / key[1])
-            stems = {file.rpartition(".")[0]: file for file in files if is_photo(file)}
+            stems = {file.rpartition(".")[0]: file for file in files if _is_photo(file)}
             self._lookups[key] = stems | {file: file for file in files}
         found = self._lookups[key].get(file_name)
         return folder / (key[1] + found) if found else None
 
     @cached_property
     def _by_coco_id(self) -> dict[int | None, tuple[Path, str]]:
-        folders = reversed(self.folders(2))
-        return {coco_id(name): (f, name) for f in folders for name in self.files(f) if is_photo(name)}
+        folders = reversed(self.folders)
+        return {coco_id(name): (f, name) for f in folders for name in self.files(f) if _is_photo(name)}
 
     def _find_coco(self, name: str) -> Path | None:
         """COCO's photos changed names and folders between 2014 and 2017, but kept their ids."""
@@ -79,9 +80,7 @@ class Tree:
 
         best = beside
         if held(beside) < len(tried):
-            named = {
-                f: set(map(split_named, f.relative_to(self.root).parts)) - {None} for f in self.folders(2)
-            }
+            named = {f: set(map(split_named, f.relative_to(self.root).parts)) - {None} for f in self.folders}
             own = [folder for folder, splits in named.items() if split in splits]
             # Other splits' folders are searched only where this split has none of its own.
             others = [folder for folder, splits in named.items() if not (own and splits)]

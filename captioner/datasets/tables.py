@@ -14,7 +14,10 @@ _SEPARATORS = ",\t;|"
 _HEADER_WITHIN_LINES = 30
 _HEADER_CHARACTERS = 2000
 _REMEDY = "use the columns file_name and caption"
-_HEADERLESS = re.compile(r'\s*"?[^\t,;|]+\.[A-Za-z]\w{1,3}(?:#\d+)?"? *([\t,;|])|\S+#\d+( )')
+_SUFFIX = r"\.[A-Za-z]\w{1,3}(?:#\d+)?"
+_HEADERLESS = re.compile(
+    rf'(?:[^\t]+{_SUFFIX}(?=\t)|"[^"]+{_SUFFIX}"|[^\t,;|]+{_SUFFIX}) *([\t,;|])|\S+#\d+( )'
+)
 _FORMULA_GUARD = re.compile(r"^'(?='*\s*[=+\-@]|'*[\t\r\n])")
 # One row of Flickr30k's results.csv has lost the bar between its number and its caption.
 _FUSED_NUMBER = re.compile(r"\s*(\d+)\s{2,}(.*)")
@@ -93,4 +96,8 @@ def read_table(path: Path, text: str) -> Iterator[tuple[str, Record]]:
         elif len(cells) > width or len(row) <= captions[0]:
             raise CaptionerError(f"{path}, line {number}: expected {width} cells, found {len(cells)}")
         cells += [""] * (width - len(cells))
+        if not header:
+            cells[1] = cells[1].removeprefix(
+                "(unsure) "
+            )  # our text format's mark, which is no part of the caption
         yield f"line {number}", {k: _FORMULA_GUARD.sub("", c) for k, c in zip(keys, cells, strict=True)}
