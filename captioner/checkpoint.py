@@ -161,7 +161,7 @@ def _config(path: Path) -> ModelConfig:
     stored = json.loads(path.read_bytes())
     if stored["format"] > FORMAT:
         raise CaptionerError(
-            f"{path} has format {stored['format']}, newer than this release reads ({FORMAT}); upgrade captioner"
+            f"{path} has format {stored['format']}, and this release reads {FORMAT}; upgrade captioner"
         )
     encoder, decoder = EncoderConfig(**stored["encoder"]), DecoderConfig(**stored["decoder"])
     return ModelConfig(encoder, decoder, int(stored["max_length"]))

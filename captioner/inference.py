@@ -15,8 +15,8 @@ from captioner.images import Photo, load_pixels
 from captioner.options import MAX_WORDS, Options
 from captioner.parallel import batches, core_count, ordered_map
 from captioner.results import Caption
-from captioner.runtime import Runtime, open_runtime
-from captioner.search import Hypothesis, Plan, search
+from captioner.runtime import Encode, open_runtime
+from captioner.search import Decoder, Hypothesis, Plan, search
 from captioner.vocabulary import SPECIAL, UNKNOWN, sentence, split_words
 
 DEFAULTS = Options()
@@ -31,7 +31,7 @@ def load(model: str | os.PathLike[str] | None = None, device: str = "cpu") -> "C
     name = BUNDLED[0] if model is None else model
     checkpoint = load_checkpoint(name)
     try:
-        return Captioner(os.fspath(name), checkpoint, open_runtime(checkpoint, device))
+        return Captioner(os.fspath(name), checkpoint, *open_runtime(checkpoint, device))
     except DamagedGraphError as error:
         raise CaptionerError(f"{name}: {error}") from error
 
@@ -39,12 +39,12 @@ def load(model: str | os.PathLike[str] | None = None, device: str = "cpu") -> "C
 class Captioner:
     """A loaded model. Threads may share it."""
 
-    def __init__(self, name: str, checkpoint: Checkpoint, runtime: Runtime) -> None:
+    def __init__(self, name: str, checkpoint: Checkpoint, encode: Encode, decoder: Decoder) -> None:
         self.name = name
         self.digest = checkpoint.digest
         self.has_attention = checkpoint.decoder.has_attention
-        self._runtime = runtime
-        self._encoder = checkpoint.encoder.config
+        self._encode, self._decoder = encode, decoder
+        self._geometry = checkpoint.encoder.config
         self._vocabulary, self._max_length = checkpoint.vocabulary, checkpoint.max_length
         self._screen, self._fingerprints = checkpoint.screen, checkpoint.trained_on
         self._grammar = Grammar(checkpoint.vocabulary)
@@ -56,8 +56,8 @@ class Captioner:
 
     def caption(self, photo: Photo, options: Options = DEFAULTS) -> Caption:
         """Describe a file, a PIL image or an array. Raises PhotoError if it cannot be read."""
-        plan, pixels = self._plan(options), load_pixels(photo, self._encoder.size)
-        return self._describe([pixels], plan, options, alone=True)[0]
+        plan, pixels = self._plan(options), load_pixels(photo, self._geometry.size)
+        return self._describe([pixels], plan, options)[0]
 
     def caption_many(self, photos: Iterable[Photo], options: Options = DEFAULTS) -> Iterator[Caption]:
         """Describe photos lazily and in order, on all cores. Raises PhotoError on reaching a bad one."""
@@ -74,7 +74,7 @@ class Captioner:
         def describe(batch: list[Photo]) -> list[Caption | PhotoError]:
             loaded = [self._try_loading(photo) for photo in batch]
             good = [pixels for pixels in loaded if isinstance(pixels, np.ndarray)]
-            captions = iter(self._describe(good, plan, options, alone=False) if good else ())
+            captions = iter(self._describe(good, plan, options) if good else ())
             return [outcome if isinstance(outcome, PhotoError) else next(captions) for outcome in loaded]
 
         # Each worker takes a batch from file to caption, so no core waits for another's stage.
@@ -82,7 +82,7 @@ class Captioner:
         return chain.from_iterable(ordered_map(describe, batches(photos, size), core_count()))
 
     def explain(self, photo: Photo, text: str) -> Caption:
-        """Where the model looks for each word of your own sentence. A word that it lacks has probability 0."""
+        """Where the model looks for each word of your sentence. A word that it lacks has probability 0."""
         length = len(split_words(text))
         if not 1 <= length <= MAX_WORDS:
             raise UsageError(f"the sentence must have from 1 to {MAX_WORDS} words, not {length}")
@@ -90,7 +90,7 @@ class Captioner:
 
     def _try_loading(self, photo: Photo) -> np.ndarray | PhotoError:
         try:
-            return load_pixels(photo, self._encoder.size)
+            return load_pixels(photo, self._geometry.size)
         except PhotoError as error:
             return error
 
@@ -107,13 +107,11 @@ class Captioner:
         temperature = options.temperature if options.sample else None
         return Plan(width, max_length, options.min_length, prefix, banned, self._grammar, temperature)
 
-    def _describe(
-        self, pixels: Sequence[np.ndarray], plan: Plan, options: Options, alone: bool
-    ) -> list[Caption]:
-        cells, summaries = self._runtime.encode(np.stack(pixels), alone)
+    def _describe(self, pixels: Sequence[np.ndarray], plan: Plan, options: Options) -> list[Caption]:
+        cells, summaries = self._encode(np.stack(pixels))
         # Seeded by the photo itself, so that a sample does not depend on the photo's place in a batch.
         seeds = [(options.seed, zlib.crc32(photo.tobytes())) for photo in pixels] if options.sample else []
-        found = search(self._runtime.decoder, cells, summaries, plan, seeds)
+        found = search(self._decoder, cells, summaries, plan, seeds)
         typed = split_words(options.prefix)
         return [
             self._caption(hypotheses[: options.n_best], summary, typed)
@@ -125,7 +123,7 @@ class Captioner:
         words = typed + self._vocabulary.decode(best.tokens[len(typed) :])
         probabilities = np.where(best.tokens == UNKNOWN, 0, np.exp(best.log_probabilities[:-1]))
         unsure = bool(screened_out(self._screen, summary))
-        grid = (len(words), self._encoder.rows, self._encoder.columns)
+        grid = (len(words), self._geometry.rows, self._geometry.columns)
         return Caption(
             text=sentence(words),
             words=words,

@@ -25,7 +25,7 @@ class Decoder(Protocol):
     def forward(
         self, tokens: np.ndarray, memory: Arrays, state: Arrays
     ) -> tuple[np.ndarray, np.ndarray, Arrays]:
-        """Tokens (B, K, 1) -> logits (B, K, 1, V), attention (B, K, 1, N), and state that leads with (B, K)."""
+        """Tokens (B, K, 1) -> logits (B, K, 1, V), attention (B, K, 1, N), state that leads with (B, K)."""
 
 
 @dataclass(frozen=True)

@@ -41,7 +41,8 @@ class Vocabulary:
         stems = {word.lower() for word in words}
         if not stems:
             return []
-        return [token for word, token in self._tokens.items() if stems & {word, *re.split(r"['/-]", word)}]
+        known = list(self._tokens.items())[len(SPECIAL) :]
+        return [token for word, token in known if stems & {word, *re.split(r"['/-]", word)}]
 
     def decode(self, tokens: Iterable[int]) -> list[str]:
         return [self.words[token] for token in tokens]

@@ -14,3 +14,8 @@ def shared():
     if not folder.is_dir():
         pytest.skip("needs ../shared/data")
     return folder
+
+
+@pytest.fixture(scope="session")
+def sample_photos(shared):
+    return sorted((shared / "sample" / "val").glob("*.jpg"))

@@ -29,7 +29,7 @@ def add_search_arguments(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument("--sample", action="store_true", help="draw words at random in place of a search")
     add("--temperature", float, "T", "for --sample; higher is more varied")
-    add("--seed", int, "N", "for --sample")
+    add("--seed", int, "N", "for --sample, and for the intervals of evaluate")
 
 
 def search_options(arguments: argparse.Namespace) -> Options:

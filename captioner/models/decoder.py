@@ -58,7 +58,9 @@ class Decoder(nn.Module):
         summary = self.summary_input(self.drop((summary - self.summary_mean) * self.summary_scale))
         grid = summary[:, None]
         if self.config.has_attention:
-            cells = self.cell_input((cells - self.cell_mean) * self.cell_scale)
+            # Standardising the weights and not the cells costs nothing once the graph's constants are folded.
+            weight = self.cell_input.weight * self.cell_scale
+            cells = functional.linear(cells, weight, self.cell_input.bias - (weight * self.cell_mean).sum(1))
             if self.config.bidirectional and cells.shape[1]:
                 with torch.autocast(cells.device.type, enabled=False):
                     cells = cells + self.spatial(cells.float())[0]
@@ -90,10 +92,12 @@ class Decoder(nn.Module):
 
 
 def dropout(values: Tensor, rate: float) -> Tensor:
-    """Dropout from one random byte for each value: on a CPU, PyTorch's own takes a fifth of a training step."""
+    """On a CPU, draws one random byte for each value, where PyTorch's own dropout draws a float."""
+    if values.device.type != "cpu":
+        return functional.dropout(values, rate)
     threshold = round(256 * rate)
     if not threshold:
         return values
-    words = torch.empty(values.numel() // 8 + 1, dtype=torch.int64, device=values.device)
+    words = torch.empty(values.numel() // 8 + 1, dtype=torch.int64)
     noise = words.random_(-(2**63), None).view(torch.uint8)[: values.numel()].view(values.shape)
     return values * (noise >= threshold).view(torch.uint8).to(values.dtype).mul_(256 / (256 - threshold))

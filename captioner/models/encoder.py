@@ -1,6 +1,7 @@
 """A pretrained CNN that turns a photo into a grid of features and one vector that sums it up."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import timm
 import torch
@@ -14,7 +15,7 @@ class Encoder(nn.Module):
 
     def __init__(self, architecture: str, mean: Sequence[float], deviation: Sequence[float]) -> None:
         super().__init__()
-        self.network: timm.models.ResNet = timm.create_model(architecture)
+        self.network: Any = timm.create_model(architecture)
         self.register_buffer("pixel_mean", 255 * torch.tensor(mean).view(3, 1, 1), persistent=False)
         self.register_buffer("pixel_deviation", 255 * torch.tensor(deviation).view(3, 1, 1), persistent=False)
         self.eval()
@@ -39,8 +40,16 @@ def _attention_pool(pool: AttentionPool2d, cells: Tensor) -> Tensor:
     assert pool.q and pool.k and pool.v
     tokens = torch.cat([cells.mean(1, keepdim=True), cells], 1) + pool.pos_embed
     by_head = (pool.num_heads, pool.head_dim)
-    query = pool.q(tokens[:, 0]).unflatten(1, by_head).transpose(0, 1) * pool.scale  # (H, B, D)
-    probe = (query @ pool.k.weight.unflatten(0, by_head)).transpose(0, 1)  # (B, H, C)
+    query = pool.q(tokens[:, 0]).unflatten(1, by_head) * pool.scale
+    probe = _for_each_head(query, pool.k.weight.unflatten(0, by_head))
     mixtures = (probe @ tokens.transpose(1, 2)).softmax(-1) @ tokens
-    values = mixtures.transpose(0, 1) @ pool.v.weight.unflatten(0, by_head).transpose(1, 2)  # (H, B, D)
-    return pool.proj(values.transpose(0, 1).flatten(1) + pool.v.bias)
+    values = _for_each_head(mixtures, pool.v.weight.unflatten(0, by_head).transpose(1, 2))
+    return pool.proj(values.flatten(1) + pool.v.bias)
+
+
+def _for_each_head(rows: Tensor, weights: Tensor) -> Tensor:
+    """(B, H, I) x (H, I, O) -> (B, H, O).
+
+    A lone row takes a kernel that sums in another order. A spare row keeps one photo equal to a batch.
+    """
+    return (torch.cat([rows[:1], rows]).transpose(0, 1) @ weights).transpose(0, 1)[1:]

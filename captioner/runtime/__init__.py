@@ -1,8 +1,8 @@
 """Running a model's networks, on ONNX Runtime or PyTorch."""
 
 import os
+from collections.abc import Callable
 from importlib.util import find_spec
-from typing import Protocol
 
 import numpy as np
 
@@ -13,13 +13,8 @@ from captioner.search import Decoder
 # ONNX Runtime reads this as it is imported, and reports usage to its maker without it.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
-
-class Runtime(Protocol):
-    @property
-    def decoder(self) -> Decoder: ...
-
-    def encode(self, pixels: np.ndarray, alone: bool) -> tuple[np.ndarray, np.ndarray]:
-        """Bytes (B, size, size, 3) -> cells and summaries. `alone`: no other worker wants the cores."""
+# Bytes (B, size, size, 3) -> cells (B, N, C) and summaries (B, S).
+Encode = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 
 def require_training_extra(purpose: str, modules: tuple[str, ...] = ("torch", "timm")) -> None:
@@ -29,12 +24,16 @@ def require_training_extra(purpose: str, modules: tuple[str, ...] = ("torch", "t
         )
 
 
-def open_runtime(checkpoint: Checkpoint, device: str) -> Runtime:
+def open_runtime(checkpoint: Checkpoint, device: str) -> tuple[Encode, Decoder]:
     if device == "cpu":
-        from captioner.runtime.onnx_runtime import OnnxRuntime
+        from captioner.runtime.onnx_runtime import OnnxEncoder, open_decoder
 
-        return OnnxRuntime(checkpoint)
+        return OnnxEncoder(checkpoint.encoder), open_decoder(checkpoint)
     require_training_extra(f"the device {device!r}")
-    from captioner.runtime.torch_runtime import TorchRuntime
+    from captioner.runtime import torch_runtime
 
-    return TorchRuntime(checkpoint, device)
+    found = torch_runtime.find_device(device)
+    return (
+        torch_runtime.TorchEncoder(torch_runtime.load_encoder(checkpoint.encoder), found),
+        torch_runtime.TorchDecoder(torch_runtime.load_decoder(checkpoint), found),
+    )

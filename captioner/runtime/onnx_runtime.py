@@ -1,5 +1,7 @@
 """The default runtime: ONNX Runtime on the CPU, with no PyTorch."""
 
+from pathlib import Path
+
 import numpy as np
 
 from captioner.checkpoint import Checkpoint, StoredEncoder
@@ -8,9 +10,11 @@ from captioner.search import Arrays
 
 
 class OnnxEncoder:
-    def __init__(self, stored: StoredEncoder, threads: int) -> None:
+    """Uses one core. Callers run it from a thread for each core."""
+
+    def __init__(self, stored: StoredEncoder) -> None:
         path = prepared("encoder", stored.digest, lambda: _build_encoder(stored))
-        self._session = open_session(path, session_options(threads))
+        self._session = open_session(path, session_options(threads=1))
 
     def __call__(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         cells, summary = self._session.run(None, {"pixels": pixels})
@@ -18,12 +22,7 @@ class OnnxEncoder:
 
 
 class OnnxDecoder:
-    def __init__(self, checkpoint: Checkpoint) -> None:
-        start = prepared(
-            "start", checkpoint.digest, lambda: _build_decoder(checkpoint.start_graph, checkpoint)
-        )
-        step = prepared("step", checkpoint.digest, lambda: _build_decoder(checkpoint.step_graph, checkpoint))
-        # A step's matrices are too small to share between threads.
+    def __init__(self, start: Path | bytes, step: Path | bytes) -> None:
         self._start, self._step = (open_session(path, session_options(threads=1)) for path in (start, step))
         self._memory_size = sum(output.name.startswith("memory") for output in self._start.get_outputs())
         self._start_inputs = [given.name for given in self._start.get_inputs()]
@@ -41,13 +40,11 @@ class OnnxDecoder:
         return logits, attention, tuple(following)
 
 
-class OnnxRuntime:
-    def __init__(self, checkpoint: Checkpoint) -> None:
-        self._encoder = OnnxEncoder(checkpoint.encoder, 1)
-        self.decoder = OnnxDecoder(checkpoint)
-
-    def encode(self, pixels: np.ndarray, alone: bool) -> tuple[np.ndarray, np.ndarray]:
-        return self._encoder(pixels)
+def open_decoder(checkpoint: Checkpoint) -> OnnxDecoder:
+    return OnnxDecoder(
+        prepared("start", checkpoint.digest, lambda: _build_decoder(checkpoint.start_graph, checkpoint)),
+        prepared("step", checkpoint.digest, lambda: _build_decoder(checkpoint.step_graph, checkpoint)),
+    )
 
 
 # These import onnx, which a start with a warm cache should not wait for.

@@ -16,7 +16,7 @@ from captioner.runtime.graphs import rebuilt
 from captioner.runtime.sessions import open_session, session_options
 
 INTEGER_OPERATORS = {"Conv", "Relu", "Add", "AveragePool", "MaxPool"}
-BLOCK = 128
+SMALLEST_INT8_SIDE = 64
 
 
 def calibrate(model: onnx.ModelProto, photos: np.ndarray, threads: int) -> Tensors:
@@ -38,7 +38,7 @@ def calibrate(model: onnx.ModelProto, photos: np.ndarray, threads: int) -> Tenso
                 low, high = min(values.min(), 0), max(values.max(), 0)
                 seen[name].append(np.r_[low, high, values.shape[2], values.mean((0, 2, 3))])
     # The mean of the photos' extremes clips rare outliers, which costs less than the coarser steps would.
-    statistics = {name: np.mean(rows, 0, dtype=np.float32) for name, rows in seen.items()}
+    statistics: Tensors = {name: np.mean(rows, 0, dtype=np.float32) for name, rows in seen.items()}
     for node in nodes:
         if (
             node.op_type == "MaxPool" and node.input[0] in statistics
@@ -86,33 +86,42 @@ def quantize_encoder(model: onnx.ModelProto, calibration: Tensors) -> bytes:
 def quantize_decoder(model: onnx.ModelProto) -> bytes:
     """The graph with its weight matrices in int8.
 
-    MatMulNBits rounds each row of its input on that row's own scale. The usual dynamic quantisation takes
-    one scale for the batch, which would make a caption depend on the photos beside it.
+    Each row of an input is rounded on its own scale. The usual dynamic quantisation takes one scale for the
+    batch, which would make a caption depend on the photos beside it.
     """
     weights = {tensor.name: tensor for tensor in model.graph.initializer}
-    constants: Tensors = {}
+    nodes: list[onnx.NodeProto] = []
+    constants: Tensors = {
+        "int8.scale": np.array(1 / 127, np.float32),
+        "int8.zero": np.array(128, np.uint8),
+        "int8.tiny": np.array(1e-20, np.float32),
+        "int8.axes": np.array([-1]),
+    }
+
+    def add(operator: str, *inputs: str, domain: str = "") -> str:
+        nodes.append(helper.make_node(operator, inputs, [f"int8.{len(nodes)}"], domain=domain))
+        return nodes[-1].output[0]
+
     for node in model.graph.node:
-        if (
-            node.op_type not in ("MatMul", "Gemm")
-            or len(getattr(weights.get(node.input[1]), "dims", ())) != 2
-        ):
+        matrix = weights.get(node.input[1]) if node.op_type in ("MatMul", "Gemm") else None
+        if matrix is None or len(matrix.dims) != 2 or min(matrix.dims) < SMALLEST_INT8_SIDE:
+            nodes.append(node)
             continue
-        matrix = numpy_helper.to_array(weights[node.input[1]])
-        transposed = any(attribute.name == "transB" and attribute.i for attribute in node.attribute)
-        rows = matrix if transposed else matrix.T
-        if rows.shape[1] % BLOCK or len(rows) < BLOCK:
-            continue
-        blocks = rows.reshape(len(rows), -1, BLOCK)
-        scale = np.abs(blocks).max(2) / 127 + 1e-20
-        names = [f"{node.output[0]}.integers", f"{node.output[0]}.scale"]
-        integers = (np.rint(blocks / scale[..., None]) + 128).astype(np.uint8)
-        constants.update(zip(names, (integers, scale), strict=True))
-        inputs = [node.input[0], *names, *(["", "", node.input[2]] if node.input[2:] else [])]
-        settings = {"K": rows.shape[1], "N": len(rows), "bits": 8, "block_size": BLOCK, "accuracy_level": 4}
-        node.CopyFrom(
-            helper.make_node("MatMulNBits", inputs, node.output, domain="com.microsoft", **settings)
-        )
-    return rebuilt(model, list(model.graph.node), constants)
+        columns = numpy_helper.to_array(matrix)
+        if any(attribute.name == "transB" and attribute.i for attribute in node.attribute):
+            columns = columns.T
+        scale = np.abs(columns).max(0) / 127 + 1e-20
+        integers, scales = f"{node.output[0]}.integers", f"{node.output[0]}.scale"
+        constants |= {integers: np.rint(columns / scale).astype(np.int8), scales: scale}
+
+        peaks = add("Add", add("ReduceMax", add("Abs", node.input[0]), "int8.axes"), "int8.tiny")
+        rows = add("QuantizeLinear", add("Div", node.input[0], peaks), "int8.scale", "int8.zero")
+        operands = rows, integers, "int8.scale", scales, "int8.zero"
+        product = add("Mul", add("MatMulIntegerToFloat", *operands, domain="com.microsoft"), peaks)
+        if node.input[2:]:
+            add("Add", product, node.input[2])
+        nodes[-1].output[0] = node.output[0]
+    return rebuilt(model, nodes, constants)
 
 
 def _pool_by_convolution(

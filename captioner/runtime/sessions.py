@@ -13,7 +13,7 @@ from captioner.errors import CaptionerError, DamagedGraphError
 from captioner.files import cache_folder, write_atomically
 
 # Raise this when preparing the same model would give another graph.
-PREPARATION = 1
+PREPARATION = 2
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +24,6 @@ def session_options(threads: int) -> onnxruntime.SessionOptions:
     options.log_severity_level = 4  # faults reach us as exceptions
     if int8_saturates():
         options.add_session_config_entry("session.x64quantprecision", "1")  # exact, at half the speed
-    options.add_session_config_entry("session.force_spinning_stop", "1")
     return options
 
 

@@ -76,15 +76,5 @@ class TorchDecoder:
         return torch.as_tensor(array, device=self._device)
 
 
-class TorchRuntime:
-    def __init__(self, checkpoint: Checkpoint, device_name: str) -> None:
-        device = find_device(device_name)
-        self._encoder = TorchEncoder(load_encoder(checkpoint.encoder), device)
-        self.decoder = TorchDecoder(load_decoder(checkpoint), device)
-
-    def encode(self, pixels: np.ndarray, alone: bool) -> tuple[np.ndarray, np.ndarray]:
-        return self._encoder(pixels)
-
-
 def _array(tensor: Tensor) -> np.ndarray:
     return tensor.float().cpu().numpy()

@@ -20,17 +20,17 @@ from captioner.hub import WEIGHTS, hub_file
 from captioner.images import load_pixels
 from captioner.models.encoder import Encoder
 from captioner.parallel import core_count
+from captioner.runtime import Encode
 from captioner.runtime.graphs import with_weights
 from captioner.runtime.onnx_runtime import OnnxEncoder
 from captioner.runtime.quantization import calibrate, quantize_encoder
 from captioner.runtime.sessions import open_session, session_options
 from captioner.runtime.torch_runtime import TorchEncoder, load_encoder
 from captioner.training.export import export_encoder
-from captioner.training.features import Encode
 
 SIZE = 224
 CALIBRATION_PHOTOS = 48
-MIN_INT8_COSINE = 0.95
+MIN_INT8_COSINE = 0.93
 
 log = logging.getLogger(__name__)
 
@@ -44,11 +44,11 @@ def choose_encoder(name: str, examples: Sequence[Example]) -> StoredEncoder:
 
 def fast_encoder(encoder: StoredEncoder, device: torch.device) -> Encode:
     """On a CPU, the very encoder that captions photos later, for one worker on each core."""
-    return OnnxEncoder(encoder, 1) if device.type == "cpu" else TorchEncoder(load_encoder(encoder), device)
+    return OnnxEncoder(encoder) if device.type == "cpu" else TorchEncoder(load_encoder(encoder), device)
 
 
 def tunable_encoder(stored: StoredEncoder, stages: int) -> Encoder:
-    """The encoder with its last stages unfrozen. It stays in eval mode, which keeps BatchNorm's statistics."""
+    """The encoder with its last stages unfrozen. It stays in eval mode, to keep BatchNorm's statistics."""
     encoder = load_encoder(stored).requires_grad_(False)
     ends = [stage["module"] for stage in encoder.network.feature_info]
     if stages >= len(ends):

@@ -9,7 +9,7 @@ import logging
 import os
 import shutil
 import uuid
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,13 +21,12 @@ from captioner.errors import CaptionerError, PhotoError
 from captioner.files import cache_folder, write_atomically
 from captioner.images import load_pixels
 from captioner.parallel import batches, ordered_map
+from captioner.runtime import Encode
 
 # Raise this when `load_pixels` or the record below changes.
 LAYOUT = 1
 SHARD_PHOTOS = 256
 BATCH_PHOTOS = 8
-
-Encode = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 log = logging.getLogger(__name__)
 
@@ -53,6 +52,7 @@ class FeatureCache:
     def __init__(self, config: EncoderConfig, encoder_digest: str) -> None:
         self._size = config.size
         self._folder = cache_folder() / "features" / f"{encoder_digest}-{LAYOUT}"
+        self._folder.mkdir(parents=True, exist_ok=True)
         cells = config.rows * config.columns
         # A byte for each feature, between its cell's own extremes, halves the disk and the reading.
         self._record = np.dtype(
@@ -82,12 +82,11 @@ class FeatureCache:
     def missing(self, views: Iterable[View]) -> list[View]:
         """The views still to be encoded, after a check that the disk can take them."""
         wanted = [view for view in dict.fromkeys(views) if view.key() not in self]
-        self._folder.mkdir(parents=True, exist_ok=True)
         needed, free = len(wanted) * self._record.itemsize, shutil.disk_usage(self._folder).free
         if needed > free:
             raise CaptionerError(
-                f"the features of {len(wanted):,} photos need {needed / 1e9:.2f} GB in {self._folder.parent}, "
-                f"which has {free / 1e9:.2f} GB free; make room, or set CAPTIONER_CACHE to a larger disk"
+                f"features of {len(wanted):,} photos need {needed / 1e9:.2f} GB in {self._folder.parent}, "
+                f"which has {free / 1e9:.2f} GB; make room, or set CAPTIONER_CACHE to a larger disk"
             )
         return wanted
 

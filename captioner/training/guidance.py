@@ -41,7 +41,7 @@ class Guide(nn.Module):
         self.register_buffer("trust", torch.tensor(trust), persistent=False)
 
     def forward(self, attention: Tensor, cells: Tensor, words: Tensor) -> Tensor:
-        """The cross-entropy of attention (B, K, T, N) against the probes' maps, summed over words (B, K, T)."""
+        """Cross-entropy of attention (B, K, T, N) against the probes' maps, summed over words (B, K, T)."""
         with torch.no_grad():
             maps = (self.probes[words.flatten(1)] @ cells.transpose(1, 2)).float().view(attention.shape)
             target = (SHARPNESS * maps / (maps.std(-1, keepdim=True, correction=0) + 1e-12)).softmax(-1)

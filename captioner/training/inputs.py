@@ -36,7 +36,7 @@ class Inputs:
     device: torch.device
 
     def training(self, items: Sequence[Item], step: int) -> tuple[Tensor, Tensor]:
-        """Cells and summaries. Chance depends only on the seed, step and item, however a batch is shared out."""
+        """Cells and summaries. Chance depends on the seed, step and item, not on how a batch is shared."""
         randoms = [np.random.default_rng([self.settings.seed, step, item.group]) for item in items]
         paths = [item.path for item in items if item.path]
         if not paths:
@@ -67,7 +67,7 @@ class Inputs:
         return TorchEncoder(self.tuned, self.device)(pixels)
 
     def _kept_cells(self, randoms: Sequence[np.random.Generator]) -> np.ndarray | None:
-        """Leaving cells out regularises, and saves their projection. The bidirectional layer needs them all."""
+        """Leaving cells out regularises and saves work. The bidirectional layer needs them all."""
         decoder, count = self.settings.decoder, self.config.rows * self.config.columns
         if decoder.bidirectional:
             return None

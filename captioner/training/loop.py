@@ -1,4 +1,4 @@
-"""The training loop. Every step is a function of the seed and its number, so a resumed run is the same run."""
+"""The training loop. A step depends only on the seed and its number, so a resumed run is the same run."""
 
 import logging
 import math
@@ -60,7 +60,7 @@ class Trainer:
         self.progress: Record = {"step": 0, "seconds": 0.0, "sums": [0.0, 0.0], "history": [], "best": None}
 
     def run(self) -> None:
-        if state := self.folder.load_state():
+        if state := self.team.from_leader((self.folder.load_state() or {}) if self.team.leads else None):
             self.objective.load_state_dict(state["weights"], strict=False)
             self.optimizer.load_state_dict(state["optimizer"])
             self.scaler.load_state_dict(state["scaler"])
@@ -111,9 +111,10 @@ class Trainer:
         self.scaler.unscale_(self.optimizer)
         norm = nn.utils.clip_grad_norm_(self.trained.values(), 1.0).item()
         if not math.isfinite(loss) or not (math.isfinite(norm) or self.scaler.is_enabled()):
-            kept = "holds the last good model" if self.progress["history"] else "holds no model yet"
+            kept = "the last good model" if self.progress["history"] else "no model yet"
             raise CaptionerError(
-                f"the loss is not finite at step {step + 1}; {self.folder.path} {kept}. Try a lower learning_rate"
+                f"the loss is not finite at step {step + 1}; {self.folder.path} holds {kept}. "
+                "Try a lower learning_rate"
             )
         self.scaler.step(self.optimizer)
         self.scaler.update()

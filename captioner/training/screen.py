@@ -12,7 +12,7 @@ from PIL import Image, ImageDraw, ImageFilter, ImageFont
 from captioner.checkpoint import Tensors, screened_out
 from captioner.images import load_pixels
 from captioner.parallel import batches
-from captioner.training.features import Encode
+from captioner.runtime import Encode
 
 DRAWN_OF_EACH_KIND = 48
 # On a scale where the mean training photo is 0 and the mean drawn picture is 1.
@@ -60,7 +60,7 @@ def _blank(random: Random) -> Image.Image:
     first = _colour(random, *[(0, 12), (245, 256), (0, 256)][random.integers(3)])
     last = first if random.random() < 0.7 else _colour(random)
     ramp = np.linspace(first, last, 240)[None].repeat(240, 0)
-    return _grainy(np.rot90(ramp, random.integers(4)), random.choice([0, 0, 1, 4]), random)
+    return _grainy(np.rot90(ramp, int(random.integers(4))), random.choice([0, 0, 1, 4]), random)
 
 
 def _noise(random: Random) -> Image.Image:
@@ -87,13 +87,11 @@ def _writer(
 
 
 def _page(random: Random) -> Image.Image:
-    width, height = random.integers(350, 600), random.integers(250, 750)
+    width, height = int(random.integers(350, 600)), int(random.integers(250, 750))
     paper = _colour(random, 200)
     page = Image.new("RGB", (width, height), paper)
     margin, size = int(random.integers(5, 60)), int(random.choice([8, 9, 11, 14, 20, 30]))
-    _writer(page, random)(
-        (margin, margin, int(width) - margin, int(height) - margin), size, _colour(random, 0, 70)
-    )
+    _writer(page, random)((margin, margin, width - margin, height - margin), size, _colour(random, 0, 70))
     page = page.rotate(random.normal(0, 1), Image.Resampling.BILINEAR, fillcolor=paper)
     page = page.filter(ImageFilter.GaussianBlur(random.uniform(0, 0.7)))
     shading = np.linspace(1, random.choice([1, 1, 0.7]), width)[:, None]
@@ -116,7 +114,7 @@ def _screenshot(random: Random) -> Image.Image:
         if bottom > top:
             fill = _colour(random) if random.random() < 0.2 else _colour(random, *ground)
             pen.rounded_rectangle(
-                (left, top, right, bottom), random.integers(8), fill, _colour(random, 100, 220)
+                (left, top, right, bottom), int(random.integers(8)), fill, _colour(random, 100, 220)
             )
             write(
                 (left + 8, top + 5, right, bottom), int(random.choice([8, 10, 12, 18])), _colour(random, *ink)

@@ -58,7 +58,7 @@ class Settings:
             raise UsageError("epochs must be 1 or more, unless there are self_critical_epochs")
 
     def suited(self, photos: int, captions: int) -> "Settings":
-        """With what was left open chosen for this much data: a small set gets small batches and many epochs."""
+        """With what was left open chosen for this much data: few photos get small batches, many epochs."""
         batch_size = self.batch_size or min(max(photos // 20, 4), 32 if captions > 3 * photos else 64)
         enough, most = (150, 15) if self.init else (1200, 30)  # steps, and epochs
         chosen = {

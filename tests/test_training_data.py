@@ -1,0 +1,126 @@
+"""The parts of training that need no PyTorch: settings, batches and the feature cache."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from captioner.config import DecoderConfig, EncoderConfig
+from captioner.errors import UsageError
+from captioner.training.corpus import epoch_batches, make_items, read_examples
+from captioner.training.features import FeatureCache, View
+from captioner.training.settings import Settings, preset_names, resolve_settings
+from captioner.vocabulary import Vocabulary
+
+
+def resolved(tmp_path, text, preset=None, initial=None, **flags):
+    (tmp_path / "run.toml").write_text(text, encoding="utf-8")
+    return resolve_settings(preset, tmp_path / "run.toml", flags, initial)
+
+
+def test_flags_override_the_file_which_overrides_the_preset(tmp_path):
+    settings = resolved(tmp_path, "\ufeffepochs = 4\r\nseed = 2\r\n[decoder]\r\nlayers = 2", "gru", epochs=7)
+    assert (settings.epochs, settings.seed, settings.decoder.kind, settings.decoder.layers) == (
+        7,
+        2,
+        "gru",
+        2,
+    )
+
+
+def test_a_kind_in_the_file_brings_its_preset(tmp_path):
+    assert resolved(tmp_path, 'decoder.kind = "lstm"') == resolved(tmp_path, "", "lstm")
+
+
+def test_every_preset_is_a_different_decoder():
+    decoders = {resolve_settings(name, None, {}, None).decoder for name in preset_names()}
+    assert len(decoders) == len(preset_names()) >= 7
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        ("epoch = 3", "did you mean epochs"),
+        ("[decoder]\ndepth = 3", "unknown key 'depth'"),
+        ('epochs = "3"', "epochs must be of type int"),
+        ("mirror = 1", "mirror must be of type bool"),
+        ("learning_rate = nan", "learning_rate must be"),
+        ("batch_size = 0", "batch_size must be above 0"),
+        ('decoder.context = "initial"', "need context"),
+        ("epochs == 3", "not valid TOML"),
+    ],
+)
+def test_bad_settings_name_the_file_and_the_cause(tmp_path, text, reason):
+    with pytest.raises(UsageError, match=rf"run\.toml.*{reason}"):
+        resolved(tmp_path, text)
+
+
+def test_an_initial_model_s_shape_cannot_be_changed(tmp_path):
+    initial = DecoderConfig("gru", width=32)
+    assert resolved(tmp_path, "decoder.dropout = 0", initial=initial).decoder.width == 32
+    with pytest.raises(UsageError, match="--init"):
+        resolved(tmp_path, "decoder.width = 64", initial=initial)
+
+
+def test_small_sets_get_small_batches_more_epochs_and_every_word():
+    few, many = Settings().suited(40, 40), Settings().suited(40_000, 200_000)
+    assert few.batch_size < many.batch_size and few.epochs > many.epochs
+    assert (few.min_word_count, many.min_word_count) == (1, 4)
+
+
+@given(
+    st.lists(st.tuples(st.booleans(), st.lists(st.integers(1, 9), min_size=1, max_size=7)), min_size=1),
+    st.data(),
+)
+def test_an_epoch_holds_every_caption_once_and_no_empty_step(photos, data):
+    groups = [(Path("a") if real else None, ["word " * n for n in lengths]) for real, lengths in photos]
+    items = make_items(groups, Vocabulary())
+    steps = data.draw(st.integers(1, len(items)))
+    batches = epoch_batches(items, steps, np.random.default_rng(0))
+    assert len(batches) == steps and all(batches)
+    parts = [part for batch in batches for part in batch]
+    assert sorted(id(item) for part in parts for item in part) == sorted(map(id, items))
+    assert all(len({item.path for item in part}) == 1 for part in parts)
+    assert sum(len(item.captions) for item in items) == sum(len(lengths) for _, lengths in photos)
+
+
+def test_a_photo_held_out_by_one_data_set_is_not_trained_on_through_another(tmp_path):
+    for folder, shades in {"first/train": [1, 2], "first/val": [3], "second/train": [3, 4]}.items():
+        (tmp_path / folder).mkdir(parents=True)
+        for shade in shades:
+            Image.new("L", (4, 4), shade).save(tmp_path / folder / f"{shade}.png")
+            (tmp_path / folder / f"{shade}.txt").write_text("Grey.")
+    train, validation = read_examples([tmp_path / "first", tmp_path / "second"])
+    assert [example.path.stem for example in train] == ["1", "2", "4"]
+    assert [example.path.stem for example in validation] == ["3"]
+
+
+def test_the_feature_cache_is_rebuilt_when_the_photo_or_encoder_changes(tmp_path, monkeypatch):
+    monkeypatch.setenv("CAPTIONER_CACHE", str(tmp_path))
+    config = EncoderConfig("none", None, None, 2, (0,), (1,), rows=2, columns=2, channels=3, summary_width=3)
+    path = tmp_path / "photo.png"
+    pixels = np.array([[[0, 50, 200], [9, 9, 9]], [[255, 1, 7], [30, 20, 10]]], np.uint8)
+    Image.fromarray(pixels).save(path)
+    views = [View(path), View(path, mirrored=True)]
+
+    def encode(batch):
+        return batch.reshape(-1, 4, 3).astype(np.float32), batch.mean((1, 2))
+
+    FeatureCache(config, "one").add(views, encode, workers=2)
+    cache = FeatureCache(config, "one")
+    assert cache.missing(views) == []
+    cells, _ = cache.read([view.key() for view in views])
+    np.testing.assert_allclose(cells, np.stack([pixels, pixels[:, ::-1]]).reshape(2, 4, 3), atol=0.5)
+    assert FeatureCache(config, "two").missing(views) == views
+
+    (shard,) = tmp_path.glob("features/*/*.shard")
+    content = shard.read_bytes()
+    shard.write_bytes(content[:-1])
+    assert FeatureCache(config, "one").missing(views) == views
+    shard.write_bytes(content)
+    os.utime(path, ns=(1, 1))
+    assert FeatureCache(config, "one").missing(views) == views

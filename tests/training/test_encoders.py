@@ -1,0 +1,97 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+import torchvision
+from safetensors.torch import save_file
+
+import captioner
+from captioner.checkpoint import load_checkpoint
+from captioner.errors import CaptionerError, UsageError
+from captioner.images import load_pixels
+from captioner.runtime.onnx_runtime import OnnxEncoder
+from captioner.runtime.torch_runtime import load_encoder
+from captioner.training.encoders import calibrated, describe_encoder, tunable_encoder
+
+
+def cosine(first, second):
+    return (first * second).sum() / np.linalg.norm(first) / np.linalg.norm(second)
+
+
+@pytest.fixture(scope="module")
+def clip():
+    return load_checkpoint("transformer").encoder
+
+
+@torch.no_grad()
+def test_our_attention_pool_equals_timm_s(clip):
+    encoder = load_encoder(clip)
+    pixels = torch.randint(256, (2, 224, 224, 3), dtype=torch.uint8)
+    torch.testing.assert_close(encoder(pixels)[1], encoder.network.head(encoder.grid(pixels)))
+
+
+@torch.no_grad()
+def test_the_int8_encoder_is_close_to_pytorch_on_real_photos(clip, sample_photos):
+    pixels = np.stack([load_pixels(path, 224) for path in sample_photos[:4]])
+    cells, summary = OnnxEncoder(clip)(pixels)
+    exact_cells, exact_summary = load_encoder(clip)(torch.tensor(pixels))
+    assert cosine(cells, exact_cells.numpy()) > 0.95
+    assert cosine(summary, exact_summary.numpy()) > 0.98
+
+
+@torch.no_grad()
+def test_torchvision_s_resnet_gives_torchvision_s_features_on_both_runtimes(tmp_path, monkeypatch, boxes):
+    monkeypatch.setenv("CAPTIONER_CACHE", str(tmp_path))
+    torch.manual_seed(0)
+    original = torchvision.models.resnet18().eval()
+    (placed := tmp_path / "encoders" / "timm--resnet18.tv_in1k").mkdir(parents=True)
+    save_file(original.state_dict(), placed / "model.safetensors")
+    stored = describe_encoder("torchvision/resnet18")
+    assert stored.weights == {}
+
+    pixels = load_pixels(boxes / "00.png", 224)[None]
+    planes = torchvision.transforms.functional.normalize(
+        torch.tensor(pixels).permute(0, 3, 1, 2) / 255, (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+    )
+    wanted = torch.nn.Sequential(*list(original.children())[:-2])(planes).flatten(2).transpose(1, 2).numpy()
+    np.testing.assert_allclose(OnnxEncoder(stored)(pixels)[0], wanted, atol=1e-3)
+    rounded = calibrated(stored, sorted(boxes.glob("*.png"))[:4])
+    assert rounded.calibration
+    assert cosine(OnnxEncoder(rounded)(pixels)[0], wanted) > 0.99
+
+
+def test_an_encoder_that_int8_would_spoil_stays_in_float(tiny_encoder, boxes, monkeypatch):
+    monkeypatch.setattr("captioner.training.encoders.MIN_INT8_COSINE", 1.0)
+    assert calibrated(describe_encoder(str(tiny_encoder)), [boxes / "00.png"]).calibration == {}
+
+
+def test_only_the_last_stages_are_unfrozen(clip):
+    tuned = {name for name, value in tunable_encoder(clip, 1).named_parameters() if value.requires_grad}
+    assert {".".join(name.split(".")[1:3]) for name in tuned if "stages" in name} == {"stages.3"}
+    with pytest.raises(UsageError, match="at most 4"):
+        tunable_encoder(replace(clip), 5)
+
+
+def test_bad_encoders_are_named(tmp_path, tiny_encoder):
+    with pytest.raises(UsageError, match="unknown encoder 'resnet51'"):
+        describe_encoder("resnet51")
+    (tmp_path / "config.json").write_text('{"architecture": "resnet18"}')
+    (tmp_path / "model.safetensors").write_bytes((tiny_encoder / "model.safetensors").read_bytes())
+    with pytest.raises(CaptionerError, match=r"model\.safetensors does not fit"):
+        describe_encoder(str(tmp_path))
+
+
+@pytest.mark.parametrize("name", ["transformer", "lstm"])
+def test_the_fast_path_reads_a_sentence_as_pytorch_does(name, sample_photos):
+    fast, exact = captioner.load(name), captioner.load(name, device="torch")
+    for path in sample_photos[:3]:
+        caption = exact.caption(path)
+        again = fast.explain(path, caption.text)
+        assert np.abs(np.subtract(again.probabilities, caption.probabilities)).mean() < 0.06
+        assert cosine(again.attention, caption.attention) > 0.9
+
+
+def test_a_device_that_is_not_there_is_named():
+    with pytest.raises(UsageError, match="'cuda:99' is not available"):
+        captioner.load(device="cuda:99")
