@@ -1,0 +1,1 @@
+"""Captioning many files: finding them, writing results as they come, and resuming."""
