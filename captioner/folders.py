@@ -82,7 +82,8 @@ def walk(root: Path) -> Listing:
         except OSError as error:
             listing.failures.append(PhotoError(str(root / prefix), error.strerror or str(error)))
             continue
-        photos, others = [], []
+        photos: list[str] = []
+        others: list[str] = []
         for entry in entries:
             if entry.is_symlink() and os.path.isdir(entry):  # noqa: PTH112
                 # Links wait until the end, so that a folder which is also there in person keeps its own name.

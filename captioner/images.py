@@ -64,6 +64,7 @@ _ORIENTATIONS = {
     7: (Image.Transpose.TRANSVERSE, True, True),
     8: (Image.Transpose.ROTATE_90, True, True),
 }
+_DAMAGE = (OSError, EOFError, SyntaxError, IndexError, TypeError, ValueError, RuntimeError, struct.error)
 _decoding_huge = threading.Lock()
 _reading_callers_file = threading.Lock()
 
@@ -115,7 +116,7 @@ def _read_header(file: IO[bytes]) -> ImageFile.ImageFile:
             file.seek(0)
             try:
                 return read(file, "")
-            except (SyntaxError, IndexError, TypeError, struct.error):  # AVIF and HEIF share a signature
+            except _DAMAGE:  # AVIF and HEIF share a signature, so the next format may still read it
                 cause = f"the {name} header is damaged or truncated"
     raise ValueError(cause)
 
@@ -129,10 +130,12 @@ def _from_file(file: IO[bytes], at_least: int) -> Image.Image:
         scale, held = 1, held if image.info.get("progressive") else image.width * image.height
     with _decoding_huge if held > HUGE_PIXELS else nullcontext():
         try:
+            if image.format == "HEIF":
+                _check_whole_heif(file)
             if _is_animation(image):
                 _seek_middle(image)
             image.load()
-        except (OSError, EOFError, SyntaxError, IndexError, ValueError, RuntimeError, struct.error) as error:
+        except _DAMAGE as error:
             raise ValueError(f"the picture is damaged or truncated: {error}") from error
         return _upright_rgb(image, scale)
 
@@ -164,6 +167,19 @@ def _check_size(width: int, height: int) -> None:
             f"{width} x {height} pixels is too large; the limit is {MAX_PIXELS // 10**6} megapixels"
             f" and {MAX_SIDE:,} pixels a side"
         )
+
+
+def _check_whole_heif(file: IO[bytes]) -> None:
+    """libheif fills missing tiles in silence. The box that holds them states its length."""
+    size, position = file.seek(0, os.SEEK_END), 0
+    while position + 16 <= size:
+        file.seek(position)
+        length, kind, long_length = struct.unpack(">I4sQ", file.read(16))
+        position += long_length if length == 1 else length
+        if kind == b"mdat" and position > size:
+            raise EOFError(f"{position - size:,} bytes are missing")
+        if position <= file.tell() - 16:  # a length of 0 means "to the end"
+            return
 
 
 def _scale(image: Image.Image, at_least: int) -> int:

@@ -1,53 +1,47 @@
-"""A model whose right answers are known: it names a photo's top left colour and looks at red."""
+"""A stand-in model that reads real photos, and whose caption follows from their pixels.
 
-from dataclasses import replace
+Run as a script, it is the `captioner` command.
+"""
+
+import os
+import sys
+import types
 
 import numpy as np
-from PIL import Image, ImageDraw
 
+from captioner.cli import main
 from captioner.errors import PhotoError
 from captioner.images import load_pixels
-from captioner.options import Options
 from captioner.results import Caption
 
-COLOURS = {"green": (0, 128, 0), "blue": (0, 0, 255), "white": (255, 255, 255), "black": (0, 0, 0)}
-ENDINGS = ["ground", "floor", "table", "wall", "sheet"]
-PROBABILITIES = dict.fromkeys(["a", "red", "ball", "on", *COLOURS, *ENDINGS], 0.8) | {
-    "the": 0.3,
-    "cat": 0.001,
-}
-BALL = (0.8, 0.25)
-"""Where the ball is in the upright photo, as shares of its width and height."""
+
+def make_caption(text, unsure=False, alternatives=()):
+    words = text.rstrip(".").split()
+    return Caption(
+        text=text,
+        words=words,
+        probabilities=[0.5] * len(words),
+        confidence=0.625,
+        unsure=unsure,
+        attention=np.full((len(words), 2, 2), 0.25),
+        context=np.zeros(1),
+        alternatives=tuple(make_caption(other) for other in alternatives),
+    )
 
 
-class FakeCaptioner:
-    def __init__(self, name, has_attention=True):
-        self.name = name
-        self.has_attention = has_attention
+class FakeModel:
+    """Names the red level of the first pixel, and is unsure of black."""
 
-    def caption(self, photo, options=Options()):  # noqa: B008
-        corner = load_pixels(photo, 7)[0, 0].astype(int)
-        colour = min(COLOURS, key=lambda name: np.abs(corner - COLOURS[name]).sum())
-        best, *others = (
-            self.explain(photo, f"{options.prefix} a red ball on the {colour} {ending}")
-            for ending in ENDINGS[: options.n_best]
-        )
-        return replace(best, alternatives=tuple(others))
+    has_attention = True
 
-    def explain(self, photo, sentence):
-        pixels = load_pixels(photo, 70).astype(float)
-        red = (pixels[..., 0] - pixels[..., 1:].max(-1) > 100).reshape(7, 10, 7, 10).sum((1, 3)) + 1e-3
-        words = sentence.lower().rstrip(".").split()
-        maps = np.stack([red if word in ("red", "ball") else (red < 1) + 1e-3 for word in words])
-        return Caption(
-            text=" ".join(words).capitalize() + ".",
-            words=words,
-            probabilities=[PROBABILITIES.get(word, 0.0) for word in words],
-            confidence=0.75,
-            unsure=bool(np.ptp(pixels) == 0),
-            attention=maps / maps.sum((1, 2), keepdims=True) if self.has_attention else None,
-            context=np.zeros(4),
-        )
+    def __init__(self):
+        self.seen = []
+
+    def caption(self, photo, options):
+        self.seen.append(os.path.basename(photo))  # noqa: PTH119
+        red = load_pixels(photo, 4)[0, 0, 0]
+        others = [f"Choice {rank}." for rank in range(2, options.n_best + 1)]
+        return make_caption(f"{options.prefix or 'A café'} {red}.", bool(red == 0), others)
 
     def try_many(self, photos, options):
         for photo in photos:
@@ -57,11 +51,10 @@ class FakeCaptioner:
                 yield error
 
 
-def ball_photo(path, colour="green"):
-    """A wide photo with an off-centre ball, stored on its side as a phone would."""
-    upright = Image.new("RGB", (900, 300), COLOURS[colour])
-    ImageDraw.Draw(upright).circle((BALL[0] * 900, BALL[1] * 300), 35, "red")
-    exif = Image.Exif()
-    exif[0x0112] = 6
-    upright.rotate(90, expand=True).save(path, exif=exif)
-    return path
+def inference_module(model):
+    return types.SimpleNamespace(load=lambda *_: model)
+
+
+if __name__ == "__main__":
+    sys.modules["captioner.inference"] = inference_module(FakeModel())
+    sys.exit(main())

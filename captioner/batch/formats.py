@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from captioner.results import Caption
 
 UNSURE_MARK = "(unsure) "
-_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029]")
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ufeff]")
 _FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r\n])")
 
 

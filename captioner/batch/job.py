@@ -84,7 +84,8 @@ class Job:
             else:
                 self.tally.done += 1
         self._warn_of_gone(unmatched)
-        self._find_leftovers([*pending, *(name for name, _ in uncopied)])
+        if pending or uncopied:
+            self._find_leftovers()
         for name, text in uncopied:
             if self._write_sidecars(name, text):
                 self.tally.done += 1
@@ -161,15 +162,15 @@ class Job:
         if origin and (gone := [name for name in names if not os.path.lexists(f"{origin.folder}/{name}")]):
             log.warning("%d recorded photos are no longer there, such as %s", len(gone), one_line(min(gone)))
 
-    def _find_leftovers(self, names: list[str]) -> None:
+    def _find_leftovers(self) -> None:
         """A killed run may leave a half-written file. One that outlasts this run cannot be a live run's."""
         folders = set()
-        for name in {name.rpartition("/")[0]: name for name in names}.values():
+        for name in {name.rpartition("/")[0]: name for name in self.inputs.names}.values():
             if self.sidecars:
                 folders.add(Path(self.inputs.path(name)).parent)
             if self.pictures:
                 folders.add(self.pictures.path(self._recorded_name(name)).parent)
-        if self.origin and names:
+        if self.origin:
             folders.add(self.origin.home)
         self._leftovers = [path for folder in folders for path in folder.glob(_PARTIAL)]
 

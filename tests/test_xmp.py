@@ -1,0 +1,108 @@
+import json
+import shutil
+import subprocess
+from xml.etree import ElementTree
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from captioner.batch.formats import one_line
+from captioner.batch.xmp import ALT_TEXT, DESCRIPTION, RDF, has_description, with_caption
+
+TEXT = "A café with <b>fish</b> & 'chips'."
+
+
+def packet(description):
+    return f'<r:RDF xmlns:r="{RDF}" xmlns:d="{DESCRIPTION[1]}" xmlns:o="other">{description}</r:RDF>'.encode()
+
+
+def texts(content, field):
+    path = f"{{{RDF}}}Description/{{{field[1]}}}{field[2]}/{{{RDF}}}Alt/{{{RDF}}}li"
+    root = next(ElementTree.fromstring(content).iter(f"{{{RDF}}}RDF"))
+    return [(*item.attrib.values(), item.text) for item in root.findall(path)]
+
+
+@pytest.mark.skipif(not shutil.which("exiftool"), reason="needs exiftool")
+def test_exiftool_finds_the_caption_and_all_that_real_files_held(shared, tmp_path):
+    originals = sorted((shared / "formats").glob("*.xmp"))
+    for path in originals:
+        (tmp_path / path.name).write_bytes(with_caption(path.read_bytes(), TEXT, overwrite=True))
+    (tmp_path / "new.xmp").write_bytes(with_caption(b"", TEXT, overwrite=False))
+    paths = [*originals, *sorted(tmp_path.iterdir())]
+    found = json.loads(
+        subprocess.check_output(["exiftool", "-j", "-G1", "-struct", "-XMP:all", "-Warning", *paths])
+    )
+    ours = {"XMP-dc:Description": TEXT, "XMP-iptcCore:AltTextAccessibility": TEXT, "SourceFile": ""}
+    assert len(originals) == 3
+    for before, after in zip([*found[:3], {}], found[3:], strict=True):
+        assert after | {"SourceFile": ""} == before | ours
+
+
+def test_real_files_descriptions_are_seen(shared):
+    described = [
+        path.stem for path in (shared / "formats").glob("*.xmp") if has_description(path.read_bytes())
+    ]
+    assert described == ["digikam"]
+
+
+def test_every_other_byte_stays():
+    before = packet('<!-- note --><r:Description r:about="uuid:1" o:lines="a&#xA;b > c"/>')
+    after = with_caption(before, TEXT, overwrite=False)
+    assert after.startswith(before.removesuffix(b"</r:RDF>"))
+    assert after.count(b'about="uuid:1"') == 2
+
+
+@pytest.mark.parametrize(
+    ("description", "described"),
+    [
+        ("<r:Description/>", False),
+        ("<r:Description><d:description/></r:Description>", False),
+        (
+            "<r:Description><d:description><r:Alt><r:li> </r:li></r:Alt></d:description></r:Description>",
+            False,
+        ),
+        ("<r:Description><o:part><d:description>Of a part</d:description></o:part></r:Description>", False),
+        ("<r:Description><d:description>Old</d:description></r:Description>", True),
+        ("""<r:Description o:a=' d:description="x"' xmlns:e="e" d:description="Old" o:b="2"/>""", True),
+    ],
+)
+def test_every_way_to_hold_a_description_ends_as_one(description, described):
+    assert has_description(packet(description)) == described
+    after = with_caption(packet(description), TEXT, overwrite=described)
+    assert texts(after, DESCRIPTION) == texts(after, ALT_TEXT) == [("x-default", TEXT)]
+    assert b"Old" not in after
+    assert with_caption(after, TEXT, overwrite=True) == after
+
+
+def test_other_languages_and_existing_alt_text_are_kept():
+    items = '<r:li xml:lang="x-default">Old</r:li><r:li xml:lang="de">Füße &amp; Hände</r:li>'
+    before = packet(f"<r:Description><d:description><r:Alt>{items}</r:Alt></d:description></r:Description>")
+    after = with_caption(before, TEXT, overwrite=True)
+    assert texts(after, DESCRIPTION) == [("x-default", TEXT), ("de", "Füße & Hände")]
+    after = with_caption(after.replace(b"dc:description", b"dc:title"), "New.", overwrite=False)
+    assert (texts(after, DESCRIPTION), texts(after, ALT_TEXT)) == (
+        [("x-default", "New.")],
+        [("x-default", TEXT)],
+    )
+
+
+@given(st.text())
+def test_any_text_stays_text(text):
+    line = one_line(f"A {text}")
+    assert texts(with_caption(b"", line, overwrite=False), DESCRIPTION) == [("x-default", line)]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"notes",
+        b"<html/>",
+        packet("")[:-3],
+        b'<!DOCTYPE x [<!ENTITY a "b">]>' + packet(""),
+        packet("").decode().encode("utf-16"),
+    ],
+)
+def test_what_is_not_xmp_is_refused(content):
+    with pytest.raises(ValueError, match=r"\w"):
+        with_caption(content, TEXT, overwrite=True)
