@@ -12,6 +12,7 @@ from PIL import Image
 
 from captioner.batch.formats import render
 from captioner.demo.server import serving
+from captioner.demo.uploads import MAX_UPLOAD_BYTES
 
 playwright = pytest.importorskip("playwright.sync_api")
 expect = playwright.expect
@@ -151,6 +152,13 @@ def test_a_bad_upload_is_explained_and_a_blank_one_is_unsure(page, tmp_path):
     Image.new("RGB", (64, 64)).save(tmp_path / "blank.png")
     page.set_input_files("#photo-file", tmp_path / "blank.png")
     expect(page.locator("#explore").get_by_role("alert")).to_contain_text("The model is unsure")
+
+
+def test_an_oversized_file_is_named_and_not_sent(page, tmp_path):
+    with (tmp_path / "huge.tif").open("wb") as file:
+        file.truncate(MAX_UPLOAD_BYTES + 1)
+    page.set_input_files("#photo-file", tmp_path / "huge.tif")
+    expect(page.locator("#photo .status")).to_have_text("huge.tif: larger than the limit of 100 MB.")
 
 
 @pytest.mark.parametrize("way", ["paste", "drop"])

@@ -153,6 +153,18 @@ def test_uploads_are_private_and_are_deleted_with_age_and_at_the_end(tmp_path, m
     assert not folder.exists()
 
 
+@mock.patch.dict(os.environ)
+def test_a_full_queue_turns_requests_away(tmp_path, monkeypatch):
+    monkeypatch.setattr(server, "QUEUE_LENGTH", 2)
+    model, release = FakeCaptioner("slow"), threading.Event()
+    model.caption = lambda photo: release.wait(60) and MODELS[0].caption(photo)
+    with server.serving([model]) as address, httpx.Client(base_url=address) as client:
+        request = {"data": [FILE | {"path": str(upload(address, ball_photo(tmp_path / "ball.jpg")))}]}
+        statuses = [client.post("gradio_api/call/caption", json=request).status_code for _ in range(6)]
+        release.set()
+    assert (statuses[0], statuses[-1]) == (200, 503)
+
+
 def test_a_deleted_upload_is_asked_for_again(tmp_path):
     gone = [{"path": str(tmp_path / "gone"), "orig_name": "holiday.jpg"}]
     actions = Actions(MODELS, tmp_path)

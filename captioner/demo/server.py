@@ -1,10 +1,11 @@
 """Serving the page, with every setting that bears on privacy given outright."""
 
+import importlib
 import os
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -35,15 +36,8 @@ def serving(
 ) -> Iterator[str]:
     """Serve the page in the background and yield its address. Leaving the block deletes every upload."""
     with tempfile.TemporaryDirectory(prefix="captioner-demo-") as name:
-        # Gradio's own folder is shared by all its apps and readable by all users, and no argument moves it.
         folder = Path(name).resolve()
-        os.environ["GRADIO_TEMP_DIR"] = str(folder)
-        # Even with monitoring off, it logs every request and summarises the log with pandas after each one.
-        os.environ.update(GRADIO_ANALYTICS_MAX_EVENTS="1", GRADIO_ANALYTICS_CACHE_FREQUENCY=str(sys.maxsize))
-        # Gradio calls itself as it starts, and that call must not go to a proxy.
-        exempt = os.environ.get("no_proxy") or os.environ.get("NO_PROXY", "")
-        os.environ["no_proxy"] = f"{exempt},localhost,{host}"
-
+        _prepare_gradio(folder, host)
         with gr.Blocks(
             title="Captioner", analytics_enabled=False, delete_cache=(SWEEP_SECONDS, KEEP_SECONDS)
         ) as page:
@@ -83,3 +77,17 @@ def serving(
             yield address
         finally:
             page.close(verbose=False)
+
+
+def _prepare_gradio(folder: Path, host: str) -> None:
+    """The settings for which Gradio has no argument."""
+    # Its own upload folder is shared by all its apps and readable by all users.
+    os.environ["GRADIO_TEMP_DIR"] = str(folder)
+    # Even with monitoring off, it logs every request and summarises the log with pandas after each one.
+    os.environ.update(GRADIO_ANALYTICS_MAX_EVENTS="1", GRADIO_ANALYTICS_CACHE_FREQUENCY=str(sys.maxsize))
+    # It calls itself as it starts, and that call must not go to a proxy.
+    exempt = os.environ.get("no_proxy") or os.environ.get("NO_PROXY", "")
+    os.environ["no_proxy"] = f"{exempt},localhost,{host}"
+    # Where matplotlib is installed, Gradio would import it while the first visitor waits.
+    with suppress(ImportError):
+        importlib.import_module("matplotlib.pyplot")

@@ -162,7 +162,7 @@ function explorer({ photo, typed }, { model, note, candidates }) {
   setCaption(0);
 
   const unsure = "The model is unsure. This picture is unlike the photos it learned from, so its words are probably invented.";
-  const legend = make("p.hint", {}, !note && "Choose a word to see where it looked. ", "Likelier words are shaded more.");
+  const legend = make("p.hint", {}, !note && "Choose a word to see where the model looked. ", "Stronger shading marks likelier words.");
   return make(
     "section.explorer",
     { "aria-label": model },
