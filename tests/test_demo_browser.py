@@ -7,7 +7,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from fake_captioner import BALL, FakeCaptioner, ball_photo
+from ball_captioner import BALL, BallCaptioner, ball_photo
 from PIL import Image
 
 from captioner.batch.formats import render
@@ -21,7 +21,7 @@ expect.set_options(timeout=30_000)
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="needs Chromium on PATH")
 
-MODELS = [FakeCaptioner("transformer"), FakeCaptioner("lstm"), FakeCaptioner("plain", has_attention=False)]
+MODELS = [BallCaptioner("transformer"), BallCaptioner("lstm"), BallCaptioner("plain", has_attention=False)]
 MARKUP = "<img src=x onerror=alert(1)>${alert(2)}{{value}}"
 
 

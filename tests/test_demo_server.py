@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 
 import httpx
 import pytest
-from fake_captioner import COLOURS, FakeCaptioner, ball_photo
+from ball_captioner import COLOURS, BallCaptioner, ball_photo
 from gradio_client import Client, handle_file
 from gradio_client.exceptions import AppError
 
@@ -22,7 +22,7 @@ from captioner.demo.page import Actions
 from captioner.demo.uploads import MAX_BATCH, MAX_UPLOAD_BYTES
 from captioner.errors import CaptionerError
 
-MODELS = [FakeCaptioner("transformer")]
+MODELS = [BallCaptioner("transformer")]
 FILE = {"meta": {"_type": "gradio.FileData"}}
 
 
@@ -156,7 +156,7 @@ def test_uploads_are_private_and_are_deleted_with_age_and_at_the_end(tmp_path, m
 @mock.patch.dict(os.environ)
 def test_a_full_queue_turns_requests_away(tmp_path, monkeypatch):
     monkeypatch.setattr(server, "QUEUE_LENGTH", 2)
-    model, release = FakeCaptioner("slow"), threading.Event()
+    model, release = BallCaptioner("slow"), threading.Event()
     model.caption = lambda photo: release.wait(60) and MODELS[0].caption(photo)
     with server.serving([model]) as address, httpx.Client(base_url=address) as client:
         request = {"data": [FILE | {"path": str(upload(address, ball_photo(tmp_path / "ball.jpg")))}]}

@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from fake_captioner import BALL, FakeCaptioner, ball_photo
+from ball_captioner import BALL, BallCaptioner, ball_photo
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
@@ -25,7 +25,7 @@ def brightest(picture):
 @pytest.fixture
 def scene(tmp_path):
     path = ball_photo(tmp_path / "ball.jpg")
-    return open_photo(path, 640), FakeCaptioner("fake").caption(path)
+    return open_photo(path, 640), BallCaptioner("fake").caption(path)
 
 
 @given(st.data(), st.integers(2, 14), st.integers(2, 14), st.integers(60, 300), st.integers(60, 300))
@@ -64,7 +64,7 @@ def test_the_map_is_smooth():
 @given(st.sampled_from([(1, 1), (3000, 2), (2, 3000), (640, 480), (300, 900)]), st.integers(1, 30))
 def test_any_shape_of_photo_gets_a_sheet_of_modest_size(size, length):
     photo = Image.new("RGB", size, GREY)
-    sheet = overlay.word_panels(photo, FakeCaptioner("fake").explain(photo, "ball " * length))
+    sheet = overlay.word_panels(photo, BallCaptioner("fake").explain(photo, "ball " * length))
     assert 100 < sheet.width < 4000 and 50 < sheet.height < 3000
 
 
