@@ -5,10 +5,10 @@ Run as a script, it is the `captioner` command.
 
 import os
 import sys
-import types
 
 import numpy as np
 
+from captioner.cli import caption as command
 from captioner.cli import main
 from captioner.errors import PhotoError
 from captioner.images import load_pixels
@@ -51,10 +51,6 @@ class FakeModel:
                 yield error
 
 
-def inference_module(model):
-    return types.SimpleNamespace(load=lambda *_: model)
-
-
 if __name__ == "__main__":
-    sys.modules["captioner.inference"] = inference_module(FakeModel())
+    command.load = lambda *_: FakeModel()
     sys.exit(main())

@@ -21,7 +21,7 @@ COMMAND = [sys.executable, fake_captioner.__file__, "caption"]
 @pytest.fixture(autouse=True)
 def model(monkeypatch, tmp_path):
     model = fake_captioner.FakeModel()
-    monkeypatch.setitem(sys.modules, "captioner.inference", fake_captioner.inference_module(model))
+    monkeypatch.setattr("captioner.cli.caption.load", lambda *_: model)
     monkeypatch.chdir(tmp_path)
     return model
 
@@ -335,8 +335,17 @@ def test_a_closed_pipe_ends_quietly():
     assert (done.returncode, done.stderr) == (0, b"")
 
 
-def test_a_terminal_gets_a_progress_bar(caption, monkeypatch):
+def test_a_terminal_gets_a_progress_bar_with_rate_and_time_left(caption):
     photos("p/a.jpg", "p/b.jpg")
     assert "photo/s" not in caption("p").err
-    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
-    assert re.search(r"0/2 \[00:00<.*photo/s", caption("p").err)
+    reading, terminal = os.openpty()
+    subprocess.run([*COMMAND, "p"], stdout=subprocess.DEVNULL, stderr=terminal, check=True)
+    shown = os.read(reading, 4096).decode()
+    os.close(reading)
+    os.close(terminal)
+    assert re.search(r"2/2 \[[\d:]+<00:00, +[\d.]+(photo/s|s/photo)", shown)
+
+
+def test_a_mistyped_path_does_not_change_the_other_photos_names(caption):
+    photos("p/a.jpg")
+    assert caption("p typo", 1).out == "a.jpg\tA café 1.\n"

@@ -97,9 +97,9 @@ class Text(Format):
     def parse(self, line: str, ended: bool) -> Record:
         name, *texts = line.split("\t")
         is_sentence = line.endswith(".") or (ended and self._recognised)
-        if not is_sentence or len(texts) < (1 if ended else self.n_best):
+        if not is_sentence or "\r" in line or len(texts) < (1 if ended else self.n_best):
             raise ValueError("not a file name, a tab and a sentence")
-        self._recognised, text = True, texts[0]
+        self._recognised, text = True, texts[0].strip()
         return Record(name, text.removeprefix(UNSURE_MARK), text.startswith(UNSURE_MARK))
 
     def could_be_cut(self, line: str) -> bool:
@@ -243,7 +243,9 @@ class Csv(Format):
         if not row.keys() >= {"file_name", "text"} or any(cells[len(self._titles) :]):
             raise ValueError(f"{len(cells)} cells under {len(self._titles)} titles")
         # A spreadsheet may have saved the name with or without its guard.
-        return Record(self.key(_unguarded(row["file_name"])), _unguarded(row["text"]), unsure == "true")
+        return Record(
+            self.key(_unguarded(row["file_name"])), _unguarded(row["text"]).strip(), unsure == "true"
+        )
 
     def _cells(self, line: str) -> list[str]:
         try:

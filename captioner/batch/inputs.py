@@ -1,6 +1,7 @@
 """From the paths that a user gave to a list of photos, each with a name of its own."""
 
 import os
+import stat
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
@@ -9,7 +10,7 @@ from pathlib import Path
 
 from captioner.batch.formats import name_hash
 from captioner.errors import PhotoError
-from captioner.folders import KINDS, SIDECAR_SUFFIXES, split_suffix, walk, without_sidecars
+from captioner.folders import KINDS, SIDECAR_SUFFIXES, Listing, split_suffix, walk, without_sidecars
 from captioner.overlay import OVERLAY_SUFFIX
 
 
@@ -28,41 +29,53 @@ class Inputs:
 
 def find_inputs(paths: Sequence[Path], shard: tuple[int, int], output: Path | None) -> Inputs:
     """Photos come once each, in the order of `paths`, and by name within a folder."""
-    folders = {path: os.path.isdir(path) for path in paths}  # noqa: PTH112  (it raises nothing)
-    homes = {
-        path: Path(os.path.realpath(path if is_folder else path.parent))
-        for path, is_folder in folders.items()
-    }
-    # A missing path counts too, or the other photos' names would change with a disk that is not mounted.
-    inputs = Inputs(Path(os.path.commonpath(list(homes.values()))))
-    photos, others, given = [], [], []
-    for path, home in homes.items():
-        prefix = "".join(f"{part}/" for part in home.relative_to(inputs.base).parts)
-        if folders[path]:
-            listing = walk(path)
-            photos += [prefix + name for name in listing.photos]
-            others += [prefix + name for name in listing.others]
-            inputs.failures += listing.failures
-        elif not os.path.lexists(path):
-            inputs.failures.append(PhotoError(str(path), "no such file or folder"))
-        elif len(paths) > 1 and split_suffix(path.name)[1] in (*KINDS, *SIDECAR_SUFFIXES):
-            given.append(prefix + path.name)  # `photos/*` names these too
-        elif kind := KINDS.get(split_suffix(path.name)[1]):
-            inputs.failures.append(PhotoError(str(path), f"{kind} files are not read; export a JPEG"))
+    failures = []
+    listings: list[tuple[Path, Listing]] = []
+    files_by_folder: dict[Path, Listing] = {}
+    for path in dict.fromkeys(paths):
+        suffix = split_suffix(path.name)[1]
+        try:
+            is_folder = stat.S_ISDIR(path.stat().st_mode)
+        except OSError as error:
+            cause = "no such file or folder" if isinstance(error, FileNotFoundError) else error.strerror
+            failures.append(PhotoError(str(path), str(cause)))
+            continue
+        if is_folder:
+            listings.append((path.resolve(), walk(path)))
+        elif len(paths) == 1 and suffix in KINDS:
+            failures.append(PhotoError(str(path), f"{KINDS[suffix]} files are not read; export a JPEG"))
         elif len(paths) == 1 or not (path.name.endswith(OVERLAY_SUFFIX) or path == output):
-            photos.append(prefix + path.name)
-    others += without_sidecars(given, photos)
+            folder = path.parent.resolve()
+            files = files_by_folder.setdefault(folder, Listing())
+            if len(paths) > 1 and (suffix in KINDS or suffix in SIDECAR_SUFFIXES):  # from `photos/*`
+                files.others.append(path.name)
+            else:
+                files.photos.append(path.name)
+                listings.append((folder, Listing([path.name])))
+    for folder, files in files_by_folder.items():
+        listings.append((folder, Listing(others=without_sidecars(files.others, files.photos))))
 
-    index, count = shard
-
-    def in_shard(name: str) -> bool:
-        # By name, so that adding photos moves none to another shard. macOS spells accents its own way.
-        return count == 1 or name_hash(unicodedata.normalize("NFC", name)) % count == index % count
-
-    inputs.names = [name for name in dict.fromkeys(photos) if in_shard(name)]
-    ours = os.path.realpath(output) if output else None
-    for name in filter(in_shard, dict.fromkeys(others)):
-        if inputs.path(name) != ours:
+    inputs = Inputs(
+        Path(os.path.commonpath({folder for folder, _ in listings} or [Path()])), failures=failures
+    )
+    photos: dict[str, bool] = {}
+    others: dict[str, bool] = {}
+    for folder, listing in listings:
+        prefix = "".join(f"{part}/" for part in folder.parts[len(inputs.base.parts) :])
+        inputs.failures += listing.failures
+        for chosen, names in ((photos, listing.photos), (others, listing.others)):
+            for name in names:
+                chosen.setdefault(prefix + name, _in_shard(name, *shard))
+    inputs.names = [name for name, wanted in photos.items() if wanted]
+    own_output = output and os.path.realpath(output)
+    for name, wanted in others.items():
+        if wanted and inputs.path(name) != own_output:
             suffix = split_suffix(name)[1]
             inputs.passed_over[KINDS.get(suffix) or suffix or "without extension"] += 1
     return inputs
+
+
+def _in_shard(name: str, index: int, count: int) -> bool:
+    """By the name within its own input, so neither new photos nor other inputs move it to another shard."""
+    # macOS spells accents its own way.
+    return count == 1 or name_hash(unicodedata.normalize("NFC", name)) % count == index % count

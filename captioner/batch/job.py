@@ -3,6 +3,7 @@
 import errno
 import logging
 import os
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -22,6 +23,7 @@ log = logging.getLogger(__name__)
 
 _PARTIAL = f".{'[0-9a-f]' * 32}.partial"  # as files.replacing names them
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_STRAY_BYTE = re.compile("[\udc80-\udcff]")
 _KINDS_SHOWN = 8
 
 
@@ -112,6 +114,8 @@ class Job:
         if record is None:
             if self.origin:
                 self.origin.save(name)
+                if _STRAY_BYTE.search(recorded):
+                    log.warning("%s: the name is not UTF-8, which some data loaders refuse", shown(photo))
             self.output.write(recorded, outcome)
         if outcome.unsure:
             note = "; no sidecar written" if held_back and self.sidecars else ""
@@ -151,6 +155,7 @@ class Job:
 
     def _write_sidecars(self, name: str, text: str) -> bool:
         photo, failed = self.inputs.path(name), self.tally.failed
+        text = " ".join(text.split())  # an edited record may run to several lines
         for sidecars in self.sidecars:
             with self._reporting(sidecars.path(photo)):
                 sidecars.write(photo, text)

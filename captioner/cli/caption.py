@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+import os
 import re
 import sys
 import warnings
@@ -17,6 +18,7 @@ from captioner.batch.pictures import Pictures
 from captioner.batch.sidecars import open_sidecars
 from captioner.cli.arguments import add_model_arguments, add_search_arguments, search_options
 from captioner.errors import PhotoError, UsageError
+from captioner.inference import load
 from captioner.options import Options
 from captioner.overlay import NO_ATTENTION
 
@@ -116,8 +118,6 @@ def _open_job(arguments: argparse.Namespace, layout: Format, held: ExitStack) ->
 
 
 def _caption(job: Job, names: list[str], arguments: argparse.Namespace, options: Options) -> None:
-    from captioner.inference import load  # a finished folder needs no model
-
     model = load(arguments.model, arguments.device)
     if job.pictures and not model.has_attention:
         log.warning(NO_ATTENTION)
@@ -138,8 +138,10 @@ def _caption(job: Job, names: list[str], arguments: argparse.Namespace, options:
 
     shares_terminal = not arguments.output and sys.stdout.isatty()
     loggers = [logging.getLogger("captioner")]
+    # tqdm draws nothing on a terminal that reports no size, as those of containers and job runners may.
+    size = {} if all(os.get_terminal_size(sys.stderr.fileno())) else {"ncols": 80, "nrows": 24}
     with tqdm_logging_redirect(
-        total=len(names), unit="photo", smoothing=0.05, leave=False, loggers=loggers
+        total=len(names), unit="photo", smoothing=0.05, loggers=loggers, **size
     ) as bar:
         for name, outcome in outcomes:
             with bar.external_write_mode() if shares_terminal else nullcontext():
