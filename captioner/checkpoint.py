@@ -70,19 +70,14 @@ class Checkpoint:
     step_graph: bytes
     weights: Tensors
     """The decoder's."""
-    screen: Tensors
-    """What tells photos from blank frames, noise and text: see `screened_out`."""
+    trust: Tensors
+    """See `confidence`."""
     trained_on: np.ndarray
     """The training photos' fingerprints."""
 
     @cached_property
     def digest(self) -> str:
         return digest_of(self.encoder.digest.encode(), self.start_graph, self.step_graph, self.weights)
-
-
-def screened_out(screen: Tensors, summaries: np.ndarray) -> np.ndarray:
-    """For each summary, whether its picture is one of the kinds that the model should not describe."""
-    return (summaries @ screen["weight"] + screen["bias"] > 0).any(-1)
 
 
 def pretrained_weights(path: Path) -> Tensors:
@@ -108,7 +103,7 @@ def save_checkpoint(checkpoint: Checkpoint, folder: Path) -> None:
         "decoder": checkpoint.weights,
         "encoder": checkpoint.encoder.weights,
         "calibration": checkpoint.encoder.calibration,
-        "screen": checkpoint.screen,
+        "trust": checkpoint.trust,
         "data": {"trained_on": checkpoint.trained_on},
     }
     tensors = {f"{group}/{name}": tensor for group, named in groups.items() for name, tensor in named.items()}
@@ -143,7 +138,7 @@ def load_checkpoint(model: str | os.PathLike[str]) -> Checkpoint:
         start_graph=start,
         step_graph=step,
         weights=groups["decoder"],
-        screen=groups["screen"],
+        trust=groups["trust"],
         trained_on=groups["data"]["trained_on"],
     )
 
@@ -168,9 +163,7 @@ def _config(path: Path) -> ModelConfig:
 
 
 def _groups(path: Path) -> dict[str, Tensors]:
-    groups: dict[str, Tensors] = {
-        name: {} for name in ("decoder", "encoder", "calibration", "screen", "data")
-    }
+    groups: dict[str, Tensors] = {name: {} for name in ("decoder", "encoder", "calibration", "trust", "data")}
     for key, tensor in safetensors.numpy.load_file(path).items():
         group, name = key.split("/", 1)
         groups[group][name] = tensor

@@ -8,7 +8,8 @@ from itertools import chain
 
 import numpy as np
 
-from captioner.checkpoint import BUNDLED, Checkpoint, load_checkpoint, screened_out
+from captioner.checkpoint import BUNDLED, Checkpoint, load_checkpoint
+from captioner.confidence import confidence, screened_out
 from captioner.errors import CaptionerError, DamagedGraphError, PhotoError, UsageError
 from captioner.grammar import Grammar
 from captioner.images import Photo, load_pixels
@@ -46,7 +47,7 @@ class Captioner:
         self._encode, self._decoder = encode, decoder
         self._geometry = checkpoint.encoder.config
         self._vocabulary, self._max_length = checkpoint.vocabulary, checkpoint.max_length
-        self._screen, self._fingerprints = checkpoint.screen, checkpoint.trained_on
+        self._trust, self._fingerprints = checkpoint.trust, checkpoint.trained_on
         self._grammar = Grammar(checkpoint.vocabulary)
 
     @cached_property
@@ -122,13 +123,13 @@ class Captioner:
         best, *others = hypotheses
         words = typed + self._vocabulary.decode(best.tokens[len(typed) :])
         probabilities = np.where(best.tokens == UNKNOWN, 0, np.exp(best.log_probabilities[:-1]))
-        unsure = bool(screened_out(self._screen, summary))
+        unsure = bool(screened_out(self._trust, summary))
         grid = (len(words), self._geometry.rows, self._geometry.columns)
         return Caption(
             text=sentence(words),
             words=words,
             probabilities=probabilities.tolist(),
-            confidence=0.0 if unsure else float(np.exp(best.log_probabilities.mean())),
+            confidence=0.0 if unsure else confidence(self._trust, summary, best.log_probabilities.sum()),
             unsure=unsure,
             attention=best.attention.reshape(grid) if self.has_attention else None,
             context=summary.copy(),

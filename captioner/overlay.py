@@ -2,13 +2,11 @@
 
 import io
 import math
-from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageEnhance, ImageFont
 
 from captioner.errors import UsageError
-from captioner.files import write_atomically
 from captioner.results import Caption
 
 OVERLAY_SUFFIX = ".attention.jpg"
@@ -85,12 +83,6 @@ def word_panels(image: Image.Image, caption: Caption) -> Image.Image:
     for index, panel in enumerate(panels):
         sheet.paste(panel, (GAP + index % columns * width, title.height + index // columns * height))
     return sheet
-
-
-def save_panels(image: Image.Image, caption: Caption, path: Path) -> None:
-    content = io.BytesIO()
-    word_panels(image, caption).save(content, "JPEG", quality=88)
-    write_atomically(Path(path), content.getvalue())
 
 
 def animation(image: Image.Image, caption: Caption) -> bytes:

@@ -81,15 +81,6 @@ def test_the_sheet_holds_the_photo_and_each_words_map_in_order(scene, monkeypatc
     assert list(firsts) == sorted(firsts)
 
 
-def test_saving_leaves_one_whole_jpeg(scene, tmp_path):
-    folder = tmp_path / "out"
-    folder.mkdir()
-    overlay.save_panels(*scene, folder / f"ball{overlay.OVERLAY_SUFFIX}")
-    (path,) = folder.iterdir()
-    with Image.open(path) as saved:
-        assert (saved.format, saved.size) == ("JPEG", overlay.word_panels(*scene).size)
-
-
 def test_the_animation_has_the_photo_and_then_a_frame_for_each_word(scene):
     with Image.open(io.BytesIO(overlay.animation(*scene))) as animation:
         assert animation.n_frames == 1 + len(scene[1].words)

@@ -124,3 +124,9 @@ def test_the_feature_cache_is_rebuilt_when_the_photo_or_encoder_changes(tmp_path
     shard.write_bytes(content)
     os.utime(path, ns=(1, 1))
     assert FeatureCache(config, "one").missing(views) == views
+
+
+def test_data_with_only_a_val_split_is_split_again(shared):
+    train, validation = read_examples([shared / "sample"])
+    assert len(train) > 70 and validation
+    assert not {example.id for example in train} & {example.id for example in validation}

@@ -17,7 +17,7 @@ from captioner.batch.output import Output, OutputFile
 from captioner.batch.pictures import Pictures
 from captioner.batch.sidecars import open_sidecars
 from captioner.cli.arguments import add_model_arguments, add_search_arguments, search_options
-from captioner.errors import PhotoError, UsageError
+from captioner.errors import UsageError
 from captioner.inference import load
 from captioner.options import Options
 from captioner.overlay import NO_ATTENTION
@@ -122,14 +122,8 @@ def _caption(job: Job, names: list[str], arguments: argparse.Namespace, options:
     if job.pictures and not model.has_attention:
         log.warning(NO_ATTENTION)
         job.pictures = None
-    if len(names) == 1:  # the model then gives every core to the one photo
-        try:
-            job.take(names[0], model.caption(job.inputs.path(names[0]), options))
-        except PhotoError as error:
-            job.take(names[0], error)
-        return
     outcomes = zip(names, model.try_many(map(job.inputs.path, names), options), strict=True)
-    if not sys.stderr.isatty():
+    if len(names) == 1 or not sys.stderr.isatty():
         for name, outcome in outcomes:
             job.take(name, outcome)
         return

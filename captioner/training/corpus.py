@@ -3,19 +3,21 @@
 import logging
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from captioner.datasets import Example, read_dataset
+from captioner.checkpoint import Checkpoint
+from captioner.datasets import Example, make_splits, read_dataset
 from captioner.datasets.records import some
 from captioner.errors import CaptionerError
 from captioner.options import MAX_WORDS
-from captioner.vocabulary import END, PAD, START, Vocabulary, split_words
+from captioner.vocabulary import END, PAD, SPECIAL, START, Vocabulary, split_words
 
 CAPTIONS_TOGETHER = 5
 MAX_VALIDATION_PHOTOS = 1000
+SAMPLE_PHOTOS = 12_000
 SORTING_POOL = 8
 
 log = logging.getLogger(__name__)
@@ -31,12 +33,28 @@ class Item:
     tokens: np.ndarray
     """(captions, T): start, words, end, padding."""
     group: int
-    """The number of its photo, or of its group of captions without one."""
+    """The number of its photo. Groups of captions without a photo are numbered first."""
+
+
+@dataclass(frozen=True, eq=False)
+class Corpus:
+    items: list[Item]
+    vocabulary: Vocabulary
+    max_length: int
+    trained_on: np.ndarray
+    sample: list[Item]
+    """For statistics of the features. Photos with several captions come first, least compressed first."""
+
+    @property
+    def sample_paths(self) -> list[Path]:
+        return [item.path for item in self.sample if item.path]
 
 
 def read_examples(sources: Sequence[Path]) -> tuple[list[Example], list[Example]]:
     """The training photos of every data set, and the validation photos of the first that has any."""
     datasets = [read_dataset(source) for source in sources]
+    if not any("train" in dataset.splits for dataset in datasets):  # such as COCO's val2017 on its own
+        datasets = [replace(one, by_split=make_splits(one.examples), made_splits=True) for one in datasets]
     held_out = {
         example.fingerprint
         for dataset in datasets
@@ -48,7 +66,7 @@ def read_examples(sources: Sequence[Path]) -> tuple[list[Example], list[Example]
         listed = dataset.split("train")
         if dataset.made_splits:
             sizes = ", ".join(f"{len(dataset.split(split)):,} {split}" for split in dataset.splits)
-            log.info("%s has no splits, so stable ones were made by photo: %s.", dataset.source, sizes)
+            log.info("%s has no train split, so stable splits were made by photo: %s.", dataset.source, sizes)
         kept = [example for example in listed if example.fingerprint not in held_out]
         if len(kept) < len(listed):
             log.warning("Left out %d training photos that are also in val or test.", len(listed) - len(kept))
@@ -60,6 +78,33 @@ def read_examples(sources: Sequence[Path]) -> tuple[list[Example], list[Example]
     if not train:
         raise CaptionerError(f"{some(sources)}: found none of the training photos")
     return train, validation[:MAX_VALIDATION_PHOTOS]
+
+
+def build_corpus(
+    examples: Sequence[Example],
+    photoless: Sequence[Sequence[str]],
+    min_word_count: int,
+    initial: Checkpoint | None,
+) -> Corpus:
+    groups: list[tuple[Path | None, Sequence[str]]] = [(None, captions) for captions in photoless]
+    groups += [(example.path, example.captions) for example in examples]
+    known = initial.vocabulary if initial else Vocabulary()
+    vocabulary = known.extended((text for _, captions in groups for text in captions), min_word_count)
+    items = make_items(groups, vocabulary)
+    photos = {item.path: item for item in reversed(items) if item.path}
+    if not photos or len(vocabulary) == len(SPECIAL):
+        raise CaptionerError("nothing to train on: no photo could be read, or no word is frequent enough")
+    captions = sum(len(item.captions) for item in items)
+    log.info(f"Training on {len(photos):,} photos and {captions:,} captions: {len(vocabulary):,} words.")
+
+    longest = round(np.quantile([item.tokens.shape[1] for item in items], 0.95))
+    max_length = min(max(longest, initial.max_length if initial else 20), MAX_WORDS)
+    fingerprints = np.array([example.fingerprint for example in examples], np.int64)
+    trained_on = np.union1d(fingerprints, initial.trained_on if initial else fingerprints)
+    ranked = sorted(photos, key=lambda path: (len(photos[path].captions) < 3, -path.stat().st_size))
+    return Corpus(
+        items, vocabulary, max_length, trained_on, [photos[path] for path in ranked[:SAMPLE_PHOTOS]]
+    )
 
 
 def make_items(groups: Iterable[tuple[Path | None, Sequence[str]]], vocabulary: Vocabulary) -> list[Item]:

@@ -23,11 +23,13 @@ from captioner.errors import CaptionerError
 from captioner.files import cache_folder, write_atomically
 from captioner.hub import hub_file
 from captioner.parallel import batches
+from captioner.training.corpus import Corpus
 from captioner.training.machines import mixed_precision
 
 Groups = Sequence[Sequence[str]]
 
 RIDGE = 1.0
+PAIRS = 5000
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,13 +37,12 @@ class Imagined:
     expected: np.ndarray
     """(groups, S): the most likely summary of each group's photo."""
     residuals: np.ndarray
-    first_group: int
 
     def draw(self, group: int, random: np.random.Generator) -> np.ndarray:
-        return self.expected[group - self.first_group] + self.residuals[random.integers(len(self.residuals))]
+        return self.expected[group] + self.residuals[random.integers(len(self.residuals))]
 
 
-def read_caption_groups(path: Path) -> dict[str, list[str]]:
+def read_caption_groups(path: Path) -> list[list[str]]:
     """Lines of an id, a tab and a caption. Captions with the same id describe one photo."""
     groups = defaultdict(list)
     for number, line in enumerate(read_text(path).split("\n"), 1):
@@ -52,13 +53,12 @@ def read_caption_groups(path: Path) -> dict[str, list[str]]:
             raise CaptionerError(f"{path}, line {number}: expected an id, a tab and a caption")
     if not groups:
         raise CaptionerError(f"{path}: holds no captions")
-    return groups
+    return list(groups.values())
 
 
-def imagine(
-    groups: Groups, first_group: int, paired: Groups, summaries: np.ndarray, device: torch.device
-) -> Imagined:
-    """Summaries for `groups`, learned from photos' `summaries` and the `paired` captions of those photos."""
+def imagine(groups: Groups, corpus: Corpus, summaries: np.ndarray, device: torch.device) -> Imagined:
+    """Summaries for `groups`, learned from the captions and the `summaries` of the corpus's sample."""
+    paired, summaries = [item.captions for item in corpus.sample[:PAIRS]], summaries[:PAIRS]
     texts, wanted = embed_groups(paired, device), embed_groups(groups, device)
     text_mean, photo_mean = texts.mean(0), summaries.mean(0)
     texts, wanted, photos = texts - text_mean, wanted - text_mean, summaries - photo_mean
@@ -66,7 +66,7 @@ def imagine(
     identity = np.eye(texts.shape[1], dtype=np.float32)
     mapping = identity * (texts * photos).sum() / (texts * texts).sum()
     mapping += np.linalg.solve(texts.T @ texts + RIDGE * identity, texts.T @ (photos - texts @ mapping))
-    return Imagined(wanted @ mapping + photo_mean, photos - texts @ mapping, first_group)
+    return Imagined(wanted @ mapping + photo_mean, photos - texts @ mapping)
 
 
 def embed_groups(groups: Groups, device: torch.device) -> np.ndarray:

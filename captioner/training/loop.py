@@ -21,12 +21,11 @@ from captioner.options import Options
 from captioner.parallel import batches
 from captioner.runtime.torch_runtime import TorchDecoder
 from captioner.search import Plan, search
-from captioner.training.corpus import Item, epoch_batches
+from captioner.training.corpus import Corpus, Item, epoch_batches
 from captioner.training.machines import Team, half_precision, mixed_precision
 from captioner.training.objective import Objective
 from captioner.training.rewards import Critic
 from captioner.training.run_folder import Record, RunFolder
-from captioner.vocabulary import Vocabulary
 
 WARM_UP_SHARE = 0.05
 # On fewer photos than this, CIDEr is mostly chance, and the last epoch is a better bet than the best-scoring.
@@ -38,10 +37,8 @@ log = logging.getLogger(__name__)
 @dataclass
 class Trainer:
     objective: Objective
-    items: Sequence[Item]
+    corpus: Corpus
     validation: Sequence[Example]
-    vocabulary: Vocabulary
-    max_length: int
     folder: RunFolder
     team: Team
     save_model: Callable[[], None]
@@ -50,7 +47,7 @@ class Trainer:
         self.settings = settings = self.objective.settings
         assert settings.batch_size and settings.epochs is not None
         self.likelihood_epochs, self.epochs = settings.epochs, settings.epochs + settings.self_critical_epochs
-        self.steps_per_epoch = math.ceil(len(self.items) / settings.batch_size)
+        self.steps_per_epoch = math.ceil(len(self.corpus.items) / settings.batch_size)
         self.trained = {
             name: value for name, value in self.objective.named_parameters() if value.requires_grad
         }
@@ -60,7 +57,7 @@ class Trainer:
         self.progress: Record = {"step": 0, "seconds": 0.0, "sums": [0.0, 0.0], "history": [], "best": None}
 
     def run(self) -> None:
-        if state := self.team.from_leader((self.folder.load_state() or {}) if self.team.leads else None):
+        if state := self.team.from_leader(self.folder.load_state):
             self.objective.load_state_dict(state["weights"], strict=False)
             self.optimizer.load_state_dict(state["optimizer"])
             self.scaler.load_state_dict(state["scaler"])
@@ -82,7 +79,7 @@ class Trainer:
 
     def _train_epoch(self, module: nn.Module, epoch: int) -> None:
         order = epoch_batches(
-            self.items, self.steps_per_epoch, np.random.default_rng([self.settings.seed, epoch])
+            self.corpus.items, self.steps_per_epoch, np.random.default_rng([self.settings.seed, epoch])
         )
         critic = self._critic if epoch >= self.likelihood_epochs else None
         done = self.progress["step"] % self.steps_per_epoch
@@ -151,7 +148,7 @@ class Trainer:
 
     @cached_property
     def _critic(self) -> Critic:
-        return Critic(self.items, self.vocabulary, self.max_length)
+        return Critic(self.corpus.items, self.corpus.vocabulary, self.corpus.max_length)
 
     def _close_epoch(self, epoch: int) -> None:
         progress = self.progress
@@ -179,12 +176,12 @@ class Trainer:
         if len(self.validation) < 2:  # CIDEr needs other photos to weigh words against
             return {}
         decoder = TorchDecoder(self.objective.decoder.eval(), self.team.device)
-        plan = Plan(Options.beam, self.max_length, grammar=Grammar(self.vocabulary))
+        plan = Plan(Options.beam, self.corpus.max_length, grammar=Grammar(self.corpus.vocabulary))
         texts = []
         for paths in batches((example.path for example in self.validation if example.path), 32):
             with mixed_precision(self.team.device, self.settings.mixed_precision):
                 found = search(decoder, *self.objective.inputs.plain(paths), plan)
-            texts += [" ".join(self.vocabulary.decode(best.tokens)) for best, *_ in found]
+            texts += [" ".join(self.corpus.vocabulary.decode(best.tokens)) for best, *_ in found]
         return score(texts, [example.captions for example in self.validation])
 
     def _save_state(self) -> None:

@@ -1,11 +1,11 @@
 """The device, its precision, and this process's place among those that torchrun started."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch import distributed
@@ -42,11 +42,11 @@ class Team:
             distributed.all_reduce(sums)
         return sums.tolist()
 
-    def from_leader(self, value: Shared | None) -> Shared:
-        shared = [value]
+    def from_leader(self, make: Callable[[], Shared]) -> Shared:
+        """What `make` returns in the first process."""
+        shared: list[Any] = [make() if self.leads else None]
         if self.size > 1:
             distributed.broadcast_object_list(shared)
-        assert shared[0] is not None
         return shared[0]
 
 

@@ -19,7 +19,7 @@ class Critic:
     def __init__(self, items: Iterable[Item], vocabulary: Vocabulary, max_length: int) -> None:
         self._vocabulary = vocabulary
         self._cider = Cider([_ended(text) for text in item.captions] for item in items)
-        self._plan = Plan(CANDIDATES, max_length, grammar=Grammar(vocabulary), temperature=TEMPERATURE)
+        self._plan = Plan(CANDIDATES, max_length, grammar=Grammar(vocabulary))
 
     def judge(
         self,

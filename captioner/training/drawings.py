@@ -1,49 +1,11 @@
-"""Teaching a model which pictures not to describe: blank frames, noise, screenshots and scanned text.
-
-We draw examples of each kind, and find the direction in the encoder's summaries that leads from the training
-photos to them (Fisher's discriminant).
-"""
+"""Drawn examples of what is not a photo: blank frames, noise, pages of text and screenshots."""
 
 from collections.abc import Callable
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter, ImageFont
 
-from captioner.checkpoint import Tensors, screened_out
-from captioner.images import load_pixels
-from captioner.parallel import batches
-from captioner.runtime import Encode
-
-DRAWN_OF_EACH_KIND = 48
-# On a scale where the mean training photo is 0 and the mean drawn picture is 1.
-THRESHOLD = 0.4
-# The threshold rises until no more than this share of the training photos is past it.
-MOST_HELD_BACK = 0.002
-
 Random = np.random.Generator
-
-
-def fit_screen(summaries: np.ndarray, encode: Encode, size: int) -> Tensors:
-    random, mean = np.random.default_rng(0), summaries.mean(0)
-    photos = summaries - mean
-    weights = []
-    for draw in (_blank, _noise, _page, _screenshot):
-        pictures = (load_pixels(draw(random), size) for _ in range(DRAWN_OF_EACH_KIND))
-        drawn = np.concatenate([encode(np.stack(batch))[1] for batch in batches(pictures, 8)]) - mean
-        scatter = photos.T @ photos / len(photos) + np.cov(drawn.T)
-        shrinkage = np.eye(len(scatter)) * (2 * np.trace(scatter) / len(scatter) + 1e-12)
-        direction = np.linalg.solve(scatter + shrinkage, drawn.mean(0))
-        weights.append(direction / max(direction @ drawn.mean(0), 1e-12))
-    weight = np.stack(weights, 1)
-    threshold = np.maximum(
-        THRESHOLD, np.quantile(photos @ weight, 1 - MOST_HELD_BACK, 0, method="higher") + 0.01
-    )
-    return {"weight": weight.astype(np.float32), "bias": (-mean @ weight - threshold).astype(np.float32)}
-
-
-def suits(screen: Tensors, summaries: np.ndarray) -> bool:
-    """Whether the screen lets nearly all of these photos through."""
-    return bool(screened_out(screen, summaries).mean() <= 5 * MOST_HELD_BACK)
 
 
 def _colour(random: Random, low: int = 0, high: int = 256) -> tuple[int, ...]:
@@ -123,3 +85,6 @@ def _screenshot(random: Random) -> Image.Image:
         left, top = int(random.integers(width)), int(random.integers(height))
         pen.rounded_rectangle((left, top, left + random.choice([18, 70]), top + 18), 5, _colour(random))
     return screen
+
+
+KINDS = (_blank, _noise, _page, _screenshot)

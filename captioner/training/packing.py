@@ -1,0 +1,80 @@
+"""The modules in training, packed as a model that captions on the fast path."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from captioner.checkpoint import Checkpoint, StoredEncoder, Tensors
+from captioner.models.decoder import Decoder
+from captioner.parallel import batches
+from captioner.runtime import Encode
+from captioner.training.corpus import Corpus
+from captioner.training.encoders import fast_encoder, with_tuning
+from captioner.training.export import export_decoder
+from captioner.training.inputs import Inputs
+from captioner.training.trust import fit_agreement, fit_screen, suits
+
+TUNED_SAMPLE_PHOTOS = 256  # these go through the encoder at each save
+
+
+@dataclass
+class Packer:
+    encoder: StoredEncoder
+    decoder: Decoder
+    corpus: Corpus
+    inputs: Inputs
+    summaries: np.ndarray
+    """Of `corpus.sample`, by the encoder as the run found it."""
+    initial: Checkpoint | None
+
+    def checkpoint(self) -> Checkpoint:
+        encoder, corpus = self.encoder, self.corpus
+        if self.inputs.tuned:
+            paths = corpus.sample_paths[:TUNED_SAMPLE_PHOTOS]
+            encoder = with_tuning(encoder, self.inputs.tuned, paths)
+            summaries = np.concatenate([self.inputs.plain(batch)[1] for batch in batches(paths, 8)])
+            screen = self._screen(summaries, self.inputs.encode_tuned)
+        else:
+            screen = self._frozen_screen
+        halved = dict(self.decoder.named_parameters())  # the buffers' scales need float32's range
+        weights = {
+            name: tensor.cpu().numpy().astype(np.float16 if name in halved else np.float32)
+            for name, tensor in self.decoder.state_dict().items()
+        }
+        start_graph, step_graph = self._graphs
+        return Checkpoint(
+            encoder=encoder,
+            decoder=self.decoder.config,
+            max_length=corpus.max_length,
+            vocabulary=corpus.vocabulary,
+            start_graph=start_graph,
+            step_graph=step_graph,
+            weights=weights,
+            trust=self._inherited_trust | screen,
+            trained_on=corpus.trained_on,
+        )
+
+    @cached_property
+    def _graphs(self) -> tuple[bytes, bytes]:
+        """They hold no weights, so they are exported once, and not at all where the initial model's fit."""
+        words = len(self.corpus.vocabulary)
+        if self.initial and len(self.initial.vocabulary) == words:
+            return self.initial.start_graph, self.initial.step_graph
+        return export_decoder(self.decoder.config, self.encoder.config, words)
+
+    @cached_property
+    def _inherited_trust(self) -> Tensors:
+        if self.initial:
+            return self.initial.trust
+        return fit_agreement(self.summaries, [item.captions for item in self.corpus.sample])
+
+    @cached_property
+    def _frozen_screen(self) -> Tensors:
+        # The initial model has seen more kinds of photo, so its screen stays unless it rejects the new ones.
+        if self.initial and suits(self.initial.trust, self.summaries):
+            return {}
+        return self._screen(self.summaries, fast_encoder(self.encoder, self.inputs.device))
+
+    def _screen(self, summaries: np.ndarray, encode: Encode) -> Tensors:
+        return fit_screen(summaries, encode, self.encoder.config.size)

@@ -1,0 +1,64 @@
+"""Fitting what `captioner.confidence` reads: two linear maps of the encoder's summary."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from captioner.checkpoint import Tensors
+from captioner.confidence import screened_out
+from captioner.evaluation.cider import Cider
+from captioner.evaluation.tokenizer import tokenize
+from captioner.images import load_pixels
+from captioner.parallel import batches
+from captioner.runtime import Encode
+from captioner.training.drawings import KINDS
+
+DRAWN_OF_EACH_KIND = 48
+# On a scale where the mean training photo is 0 and the mean drawn picture is 1.
+THRESHOLD = 0.4
+# The threshold rises until no more than this share of the training photos is past it.
+MOST_HELD_BACK = 0.002
+MIN_PHOTOS_FOR_AGREEMENT = 1000
+
+
+def fit_screen(summaries: np.ndarray, encode: Encode, size: int) -> Tensors:
+    """For each kind of drawing, the direction from the training photos to it (Fisher's discriminant)."""
+    random, mean = np.random.default_rng(0), summaries.mean(0)
+    photos = summaries - mean
+    weights = []
+    for draw in KINDS:
+        pictures = (load_pixels(draw(random), size) for _ in range(DRAWN_OF_EACH_KIND))
+        drawn = np.concatenate([encode(np.stack(batch))[1] for batch in batches(pictures, 8)]) - mean
+        direction = _ridge(photos.T @ photos / len(photos) + np.cov(drawn.T), drawn.mean(0), 2)
+        weights.append(direction / max(direction @ drawn.mean(0), 1e-12))
+    weight = np.stack(weights, 1)
+    highest = np.quantile(photos @ weight, 1 - MOST_HELD_BACK, 0, method="higher")
+    bias = -mean @ weight - np.maximum(THRESHOLD, highest + 0.01)
+    return {"screen_weight": weight.astype(np.float32), "screen_bias": bias.astype(np.float32)}
+
+
+def suits(trust: Tensors, summaries: np.ndarray) -> bool:
+    """Whether the screen lets nearly all of these photos through."""
+    return bool(screened_out(trust, summaries).mean() <= 5 * MOST_HELD_BACK)
+
+
+def fit_agreement(summaries: np.ndarray, captions: Sequence[Sequence[str]]) -> Tensors:
+    """Predicts how well a photo's captions score against each other, above or below the usual."""
+    rows = [row for row, group in enumerate(captions) if len(group) > 1]
+    weight, mean = np.zeros(summaries.shape[1]), summaries.mean(0)
+    if len(rows) >= MIN_PHOTOS_FOR_AGREEMENT:
+        groups = [[tokenize(text) for text in captions[row]] for row in rows]
+        cider, agreement = Cider(groups), []
+        for batch in batches(groups, 500):
+            others = [group[:place] + group[place + 1 :] for group in batch for place in range(len(group))]
+            scores = iter(cider.score([words for group in batch for words in group], others))
+            agreement += [np.mean([next(scores) for _ in group]) for group in batch]
+        mean = summaries[rows].mean(0)
+        photos = summaries[rows] - mean
+        weight = _ridge(photos.T @ photos, photos.T @ np.array(agreement, np.float32), 0.5)
+    return {"agreement_weight": weight.astype(np.float32), "agreement_bias": np.array([-mean @ weight], "f")}
+
+
+def _ridge(scatter: np.ndarray, target: np.ndarray, strength: float) -> np.ndarray:
+    shrinkage = strength * np.trace(scatter) / len(scatter) + 1e-12
+    return np.linalg.solve(scatter + shrinkage * np.eye(len(scatter)), target)
