@@ -19,3 +19,11 @@ def shared():
 @pytest.fixture(scope="session")
 def sample_photos(shared):
     return sorted((shared / "sample" / "val").glob("*.jpg"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    """Tests prepare models and store features away from the user's cache. The hub's download is shared."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CAPTIONER_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield

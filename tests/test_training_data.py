@@ -10,9 +10,11 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from captioner.config import DecoderConfig, EncoderConfig
+from captioner.datasets import Example
 from captioner.errors import UsageError
-from captioner.training.corpus import epoch_batches, make_items, read_examples
+from captioner.training.corpus import build_corpus, epoch_batches, make_items, read_examples
 from captioner.training.features import FeatureCache, View
+from captioner.training.rewards import INVENTION_PENALTY, Critic
 from captioner.training.settings import Settings, preset_names, resolve_settings
 from captioner.vocabulary import Vocabulary
 
@@ -130,3 +132,18 @@ def test_data_with_only_a_val_split_is_split_again(shared):
     train, validation = read_examples([shared / "sample"])
     assert len(train) > 70 and validation
     assert not {example.id for example in train} & {example.id for example in validation}
+
+
+def test_rewards_prefer_a_finished_caption_with_nothing_invented(tmp_path):
+    texts = ["a dog on a bench with a ball", "two cats in a box", "some food", "an old train"]
+    examples = [Example(text, text, tmp_path, (text,)) for text in texts]
+    critic = Critic(build_corpus(examples, [], 1, None))
+    tried = [
+        texts[0],
+        "a dog on a bench with a",
+        "a dog on a bench with a hat",
+        "a dog on a bench with a kite",
+    ]
+    right, dangling, wrong, invented = critic.rewards([tried], [texts[:1]])[0]
+    assert right > max(dangling, wrong)
+    assert invented == pytest.approx(wrong - INVENTION_PENALTY)

@@ -148,7 +148,7 @@ class Trainer:
 
     @cached_property
     def _critic(self) -> Critic:
-        return Critic(self.corpus.items, self.corpus.vocabulary, self.corpus.max_length)
+        return Critic(self.corpus)
 
     def _close_epoch(self, epoch: int) -> None:
         progress = self.progress

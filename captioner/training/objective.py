@@ -45,7 +45,7 @@ class Objective(nn.Module):
             if critic:
                 features = cells.detach().float().cpu().numpy(), summary.detach().float().cpu().numpy()
                 actor = TorchDecoder(self.decoder.eval(), cells.device)
-                captions, reward = critic.judge(actor, items, features, [self.settings.seed, step])
+                captions, reward = critic.judge(actor, items, *features)
                 torch.clear_autocast_cache()  # those casts were made without gradients
                 rewards += reward.ravel().tolist()
             tokens = _stacked(captions).to(cells.device)

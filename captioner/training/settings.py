@@ -28,7 +28,7 @@ class Settings:
     self_critical_epochs: int = 0
     batch_size: int | None = None
     learning_rate: float | None = None
-    self_critical_learning_rate: float = 4e-5
+    self_critical_learning_rate: float = 2e-5
     weight_decay: float = 0.1
     label_smoothing: float = 0.1
     min_word_count: int | None = None

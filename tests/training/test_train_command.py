@@ -76,11 +76,12 @@ def test_a_fine_tuned_encoder_is_stored_in_the_model(command, trained, boxes, tm
     assert captioner.load(tmp_path).caption(boxes / "02.png").text == "A blue box on a table."
 
 
-def test_self_critical_training_raises_the_reward(command, tmp_path):
-    settings = {"epochs": 1, "self_critical_epochs": 8, "self_critical_learning_rate": 0.003}
+def test_self_critical_training_raises_the_score(command, tmp_path):
+    settings = {"epochs": 1, "self_critical_epochs": 3, "self_critical_learning_rate": 0.002}
     assert main(command(tmp_path, "--decoder", "lstm", **settings)) == 0
-    rewards = [row["reward"] for row in history(tmp_path)[1:]]
-    assert rewards[-1] > 1.3 * rewards[0]
+    before, *_, after = history(tmp_path)
+    assert after["CIDEr"] > before["CIDEr"] + 2
+    assert after["reward"] > 0
 
 
 @pytest.mark.parametrize("stop", [3, 8, 9, 19])

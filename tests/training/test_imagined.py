@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+import torch
+
+from captioner.checkpoint import load_checkpoint
+from captioner.cli import main
+from captioner.datasets import read_dataset
+from captioner.errors import CaptionerError
+from captioner.training.corpus import build_corpus
+from captioner.training.encoders import fast_encoder
+from captioner.training.features import FeatureCache, View
+from captioner.training.imagined import imagine, read_caption_groups
+
+CPU = torch.device("cpu")
+
+
+def test_captions_are_grouped_by_id_however_the_file_was_saved(tmp_path):
+    path = tmp_path / "captions.tsv"
+    path.write_bytes(b"\xef\xbb\xbf1\tA dog.\r\n\r\n2\tA cat.\r\n1\tA puppy.")
+    assert read_caption_groups(path) == [["A dog.", "A puppy."], ["A cat."]]
+    path.write_text("1\tA dog.\nA cat.\n")
+    with pytest.raises(CaptionerError, match="line 2: expected an id"):
+        read_caption_groups(path)
+
+
+def test_an_imagined_summary_is_nearest_to_the_photo_that_its_captions_describe(shared):
+    examples = read_dataset(shared / "sample").split("val")
+    stored = load_checkpoint("transformer").encoder
+    cache = FeatureCache(stored.config, stored.digest)
+    cache.add([View(example.path) for example in examples[:60]], fast_encoder(stored, CPU), workers=2)
+
+    def summaries(paths):
+        return cache.overviews([View(path).key() for path in paths])[1]
+
+    corpus, unseen = build_corpus(examples[:40], [], 1, None), examples[40:60]
+    imagined = imagine([one.captions for one in unseen], corpus, summaries(corpus.sample_paths), CPU)
+    real = summaries([one.path for one in unseen])
+    nearest = ((imagined.expected - real.mean(0)) @ (real - real.mean(0)).T).argmax(1)
+    assert (nearest == np.arange(20)).mean() >= 0.7
+
+
+def test_training_learns_words_from_captions_without_photos(command, tmp_path):
+    (tmp_path / "extra.tsv").write_text("".join(f"{number}\tA quokka on a table.\n" for number in range(8)))
+    settings = {"tiny": False, "epochs": 1, "captions_without_photos": str(tmp_path / "extra.tsv")}
+    assert main(command(tmp_path / "model", "--init", "lstm", **settings)) == 0
+    assert load_checkpoint(tmp_path / "model").vocabulary.words[-1] == "quokka"
