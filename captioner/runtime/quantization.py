@@ -110,7 +110,7 @@ def quantize_decoder(model: onnx.ModelProto) -> bytes:
         columns = numpy_helper.to_array(matrix)
         if any(attribute.name == "transB" and attribute.i for attribute in node.attribute):
             columns = columns.T
-        scale = np.abs(columns).max(0) / 127 + 1e-20
+        scale = _safe_scales(columns.T) + 1e-20
         integers, scales = f"{node.output[0]}.integers", f"{node.output[0]}.scale"
         constants |= {integers: np.rint(columns / scale).astype(np.int8), scales: scale}
 
@@ -145,13 +145,24 @@ def _scale_and_zero(statistics: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.array(scale, np.float32), np.array(round(-low / scale), np.uint8)
 
 
+def _safe_scales(rows: np.ndarray) -> np.ndarray:
+    """For each row of weights, the finest int8 scale that cannot overflow on x86 without VNNI.
+
+    Those CPUs add the products of two neighbouring weights in 16 bits, which hold 255 x 128. A large weight
+    seldom has a large neighbour, so bounding each pair's sum costs far less than the usual 7-bit weights.
+    """
+    pairs = np.add.reduceat(rows, np.arange(0, rows.shape[1], 2), axis=1)
+    return np.maximum(np.abs(rows).max(1), np.abs(pairs).max(1)) / 127
+
+
 def _round_filters(
     filters: np.ndarray, bias: np.ndarray | int, input_means: np.ndarray, input_scale: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """int8 filters, a scale for each, and the int32 biases that keep each filter's mean output."""
     # A filter that is nearly zero must not get a scale so fine that its bias overflows.
     finest = np.abs(bias) / input_scale / 2**30 + 1e-12
-    scale = np.maximum(np.abs(filters).max((1, 2, 3)) / 127, finest).astype(np.float32)
+    channels_last = filters.transpose(0, 2, 3, 1).reshape(len(filters), -1)
+    scale = np.maximum(_safe_scales(channels_last), finest).astype(np.float32)
     integers = np.rint(filters / scale[:, None, None, None])
     error = (integers * scale[:, None, None, None] - filters).sum((2, 3))  # (outputs, inputs in a group)
     means = input_means.reshape(-1, filters.shape[1])  # (groups, inputs in a group)

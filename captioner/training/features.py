@@ -22,6 +22,7 @@ from captioner.files import cache_folder, write_atomically
 from captioner.images import load_pixels
 from captioner.parallel import batches, ordered_map
 from captioner.runtime import Encode
+from captioner.runtime.sessions import PREPARATION
 
 # Raise this when `load_pixels` or the record below changes.
 LAYOUT = 1
@@ -51,7 +52,7 @@ class View(NamedTuple):
 class FeatureCache:
     def __init__(self, config: EncoderConfig, encoder_digest: str) -> None:
         self._size = config.size
-        self._folder = cache_folder() / "features" / f"{encoder_digest}-{LAYOUT}"
+        self._folder = cache_folder() / "features" / f"{encoder_digest}-{PREPARATION}-{LAYOUT}"
         self._folder.mkdir(parents=True, exist_ok=True)
         cells = config.rows * config.columns
         # A byte for each feature, between its cell's own extremes, halves the disk and the reading.
