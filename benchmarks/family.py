@@ -7,16 +7,19 @@ Runs resume, so the command can be repeated.
 
 import argparse
 import subprocess
+import zlib
 from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
 from measuring import CAPTIONER
 
-import captioner
+from captioner.checkpoint import load_checkpoint
 from captioner.datasets import read_dataset
 from captioner.evaluation.metrics import KEYS, Scorer, scores_of
 from captioner.evaluation.uncertainty import Measure, intervals
+from captioner.inference import Captioner
+from captioner.runtime import open_runtime
 
 MEMBERS = {
     "LSTM, context once": ["lstm-initial"],
@@ -28,9 +31,24 @@ MEMBERS = {
     "Transformer": ["transformer"],
     "LSTM, attention, ImageNet ResNet-50": ["lstm", "--encoder", "resnet50.a1_in1k"],
 }
+SETTINGS = "[decoder]\nwidth = 256\nheads = 4\n"
 BASELINE = "LSTM, attention"
 PLOTTED = ("LSTM, context once", "LSTM, context at each step", BASELINE)
 BLEU, CIDER = KEYS.index("Bleu_4"), KEYS.index("CIDEr")
+
+
+def load(folder: Path, features: dict) -> Captioner:
+    """Models that have the same encoder share its work, through `features`."""
+    checkpoint = load_checkpoint(folder)
+    encode, decoder = open_runtime(checkpoint, "cpu")
+
+    def encode_once(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        key = checkpoint.encoder.digest, zlib.crc32(pixels)
+        if key not in features:
+            features[key] = encode(pixels)
+        return features[key]
+
+    return Captioner(folder.name, checkpoint, encode_once, decoder)
 
 
 def shown(measure: Measure, key: int, minus: Measure | None = None) -> str:
@@ -66,12 +84,15 @@ def main() -> None:
     examples = read_dataset(arguments.dataset).split("test")
     scorer = Scorer([example.captions for example in examples])
 
-    measures = {}
+    arguments.runs.mkdir(parents=True, exist_ok=True)
+    (settings := arguments.runs / "narrow.toml").write_text(SETTINGS)
+
+    measures, features = {}, {}
     for name, flags in MEMBERS.items():
         folder = arguments.runs / "-".join(flags[::2])
-        command = ["train", arguments.dataset, "--epochs", arguments.epochs, "--output", folder, "--decoder"]
-        subprocess.run([*CAPTIONER, *command, *flags], check=True)
-        captions = captioner.load(folder).caption_many(example.path for example in examples)
+        command = ["train", arguments.dataset, "--epochs", arguments.epochs, "--config", settings]
+        subprocess.run([*CAPTIONER, *command, "--output", folder, "--decoder", *flags], check=True)
+        captions = load(folder, features).caption_many(example.path for example in examples)
         measures[name] = Measure(KEYS, scorer.statistics([caption.text for caption in captions]), scores_of)
 
     print(f"| Model | BLEU-4 | CIDEr | CIDEr against {BASELINE} |\n|---|---|---|---|")

@@ -10,6 +10,7 @@ import itertools
 import statistics
 import tempfile
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from measuring import CAPTIONER, Cost, process_cost, seconds
@@ -20,6 +21,9 @@ from captioner.checkpoint import load_checkpoint
 from captioner.images import load_pixels
 from captioner.parallel import core_count, ordered_map
 from captioner.runtime.onnx_runtime import OnnxEncoder
+
+if TYPE_CHECKING:
+    import torch
 
 WORDS = 11  # the length of our usual caption, with its end token
 
@@ -46,11 +50,20 @@ def encoder_rate(photos: list[Path]) -> float:
     pixels = np.stack([load_pixels(photo, 224) for photo in photos[:16]])
 
     def rate(size: int) -> float:
-        work = [pixels[:size]] * (256 * core_count() // size)
+        work = [pixels[:size]] * (128 * core_count() // size)
         encoder(work[0])
         return len(work) * size / seconds(lambda: sum(1 for _ in ordered_map(encoder, work, core_count())))
 
     return max(map(rate, (4, 8, 16)))
+
+
+def rivals_precision() -> "torch.dtype":
+    """bfloat16 where the CPU has it. Emulated, it would slow the rivals down."""
+    import torch
+
+    from captioner.training.machines import half_precision
+
+    return half_precision(torch.device("cpu")) or torch.float32
 
 
 def blip_rate(photos: list[Path]) -> float:
@@ -58,27 +71,26 @@ def blip_rate(photos: list[Path]) -> float:
     from transformers import BlipConfig, BlipForConditionalGeneration
 
     config = BlipConfig(text_config={"num_attention_heads": 12})
-    model = BlipForConditionalGeneration(config).to(torch.bfloat16).eval()
+    model = BlipForConditionalGeneration(config).to(rivals_precision()).eval()
     pixels = np.stack([load_pixels(photo, 384) for photo in photos[:8]])
-    batch = (torch.tensor(pixels).permute(0, 3, 1, 2) / 127.5 - 1).bfloat16()
+    batch = (torch.tensor(pixels).permute(0, 3, 1, 2) / 127.5 - 1).to(model.dtype)
 
     def caption() -> None:
         model.generate(batch, min_new_tokens=WORDS, max_new_tokens=WORDS)
 
-    return len(batch) / min(seconds(caption) for _ in range(3))
+    return len(batch) / min(seconds(caption) for _ in range(2))
 
 
 def smolvlm_rate(photos: list[Path]) -> float:
-    import torch
     from transformers import AutoModelForImageTextToText, AutoProcessor
 
     name = "HuggingFaceTB/SmolVLM-256M-Instruct"
     processor = AutoProcessor.from_pretrained(name, do_image_splitting=False)
-    model = AutoModelForImageTextToText.from_pretrained(name, dtype=torch.bfloat16)
+    model = AutoModelForImageTextToText.from_pretrained(name, dtype=rivals_precision())
     request = [{"type": "image"}, {"type": "text", "text": "Describe this photo in one short sentence."}]
     prompt = processor.apply_chat_template([{"role": "user", "content": request}], add_generation_prompt=True)
     images = [[Image.open(photo).convert("RGB")] for photo in photos[:4]]
-    inputs = processor(text=[prompt] * len(images), images=images, return_tensors="pt").to(torch.bfloat16)
+    inputs = processor(text=[prompt] * len(images), images=images, return_tensors="pt").to(model.dtype)
     return len(images) / min(
         seconds(lambda: model.generate(**inputs, max_new_tokens=WORDS)) for _ in range(2)
     )
