@@ -97,9 +97,11 @@ def epoch(source: Path, scratch: Path) -> None:
 def memory(source: Path, scratch: Path) -> None:
     dataset = read_dataset(source)
     train = dataset.split("train")
+    # A decoder's size adds the same to both peaks, so a small one shows the growth sooner.
+    (small := scratch / "small.toml").write_text("epochs = 1\n[decoder]\nlayers = 1\nwidth = 48\n")
     for examples in (train[:: len(train) // 5000][:5000], train):
         listed = write_dataset(scratch, examples, dataset.split("val")[:500])
-        cost = process_cost(*CAPTIONER, "train", listed, "--epochs", 1, "--output", scratch / listed.stem)
+        cost = process_cost(*CAPTIONER, "train", listed, "--config", small, "--output", scratch / listed.stem)
         print(f"{len(examples):,} photos: {cost.megabytes:.0f} MB at the peak, {cost.seconds:.0f} s")
 
 

@@ -114,7 +114,8 @@ def test_the_feature_cache_is_rebuilt_when_the_photo_or_encoder_changes(tmp_path
 
     FeatureCache(config, "one").add(views, encode, workers=2)
     cache = FeatureCache(config, "one")
-    assert cache.missing(views) == []
+    (tmp_path / "link").symlink_to(tmp_path)
+    assert cache.missing([*views, View(tmp_path / "link" / path.name)]) == []
     cells, _ = cache.read([view.key() for view in views])
     np.testing.assert_allclose(cells, np.stack([pixels, pixels[:, ::-1]]).reshape(2, 4, 3), atol=0.5)
     assert FeatureCache(config, "two").missing(views) == views

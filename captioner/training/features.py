@@ -45,7 +45,7 @@ class View(NamedTuple):
             version = f"{status.st_size} {status.st_mtime_ns}"
         except OSError:
             version = "missing"
-        identity = os.fsencode(f"{self.path.absolute()} {version} {self.mirrored}")
+        identity = os.fsencode(f"{os.path.realpath(self.path)} {version} {self.mirrored}")
         return int.from_bytes(hashlib.blake2b(identity, digest_size=8).digest())
 
 
