@@ -53,7 +53,9 @@ def test_a_caption_is_the_same_alone_in_a_batch_and_across_threads(bundled, samp
         alone = list(pool.map(lambda path: bundled.caption(path, options), photos))
     batched = list(bundled.caption_many(photos[::-1], options))[::-1]
     assert [one.text for one in alone] == [one.text for one in batched]
-    assert [one.confidence for one in alone] == pytest.approx([one.confidence for one in batched], abs=1e-6)
+    # To the last bit, because int8 rounding can grow any difference into another word.
+    assert [one.probabilities for one in alone] == [one.probabilities for one in batched]
+    np.testing.assert_array_equal([one.context for one in alone], [one.context for one in batched])
 
 
 def test_a_path_an_image_and_an_array_agree(model, photo):

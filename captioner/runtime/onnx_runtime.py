@@ -29,7 +29,12 @@ class OnnxDecoder:
         self._step_inputs = [given.name for given in self._step.get_inputs()]
 
     def start(self, cells: np.ndarray, summary: np.ndarray) -> tuple[Arrays, Arrays]:
-        outputs = self._start.run(None, dict(zip(self._start_inputs, (cells, summary), strict=True)))
+        # One photo at a time: means and LSTMs over the grid sum in an order that depends on the batch's size.
+        each = [
+            self._start.run(None, dict(zip(self._start_inputs, photo, strict=True)))
+            for photo in zip(cells[:, None], summary[:, None], strict=True)
+        ]
+        outputs = [np.concatenate(parts) for parts in zip(*each, strict=True)]
         return tuple(outputs[: self._memory_size]), tuple(outputs[self._memory_size :])
 
     def forward(
