@@ -5,7 +5,8 @@ import os
 import stat
 import struct
 import threading
-from contextlib import nullcontext, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from typing import IO
 
 import numpy as np
@@ -67,6 +68,7 @@ _ORIENTATIONS = {
 _DAMAGE = (OSError, EOFError, SyntaxError, IndexError, TypeError, ValueError, RuntimeError, struct.error)
 _decoding_huge = threading.Lock()
 _reading_callers_file = threading.Lock()
+_lifting_size_guard = threading.Lock()
 
 
 def open_photo(photo: Photo, at_least: int) -> Image.Image:
@@ -107,7 +109,7 @@ def _open(photo: Photo, at_least: int) -> Image.Image:
 
 
 def _read_header(file: IO[bytes]) -> ImageFile.ImageFile:
-    """`Image.open` without its size guard, which refuses phone photos and is set for the whole process."""
+    """`Image.open` without its size guard, which refuses phone photos. `_check_size` takes its place."""
     start = file.read(16)
     cause = "not a JPEG, PNG, WebP, AVIF, HEIC, GIF, TIFF or BMP picture" if start else "the file is empty"
     for name in SUFFIXES_BY_FORMAT:
@@ -115,10 +117,22 @@ def _read_header(file: IO[bytes]) -> ImageFile.ImageFile:
         if accepts and accepts(start) is True:
             file.seek(0)
             try:
-                return read(file, "")
+                with _size_guard_lifted() if name == "JPEG" else nullcontext():
+                    return read(file, "")
             except _DAMAGE:  # AVIF and HEIF share a signature, so the next format may still read it
                 cause = f"the {name} header is damaged or truncated"
     raise ValueError(cause)
+
+
+@contextmanager
+def _size_guard_lifted() -> Iterator[None]:
+    """Pillow's JPEG reader applies the guard itself. It is set for the whole process, so it is put back."""
+    with _lifting_size_guard:
+        limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+        try:
+            yield
+        finally:
+            Image.MAX_IMAGE_PIXELS = limit
 
 
 def _from_file(file: IO[bytes], at_least: int) -> Image.Image:

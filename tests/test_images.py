@@ -238,3 +238,10 @@ def test_200_megapixels_work_and_more_are_refused_under_a_cap_on_memory_and_time
     assert printed[0] == "128.0"
     assert printed[1].startswith("bomb.png: 60000 x 60000 pixels is too large; the limit is 250 megapixels")
     assert "too large" in printed[2]
+
+
+def test_pillow_s_size_guard_neither_refuses_a_jpeg_nor_stays_lifted(tmp_path, monkeypatch):
+    flat_jpeg(tmp_path / "photo.jpg", 64, 64)
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
+    assert load_pixels(tmp_path / "photo.jpg", 8).mean() == 128
+    assert Image.MAX_IMAGE_PIXELS == 100
