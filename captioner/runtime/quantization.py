@@ -38,7 +38,7 @@ def calibrate(model: onnx.ModelProto, photos: np.ndarray, threads: int) -> Tenso
                 low, high = min(values.min(), 0), max(values.max(), 0)
                 seen[name].append(np.r_[low, high, values.shape[2], values.mean((0, 2, 3))])
     # The mean of the photos' extremes clips rare outliers, which costs less than the coarser steps would.
-    statistics: Tensors = {name: np.mean(rows, 0, dtype=np.float32) for name, rows in seen.items()}
+    statistics: Tensors = {name: np.array(rows, np.float32).mean(0) for name, rows in seen.items()}
     for node in nodes:
         if (
             node.op_type == "MaxPool" and node.input[0] in statistics
