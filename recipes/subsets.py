@@ -1,0 +1,53 @@
+"""Write the two parts of the COCO subset that the bundled models end on.
+
+    python recipes/subsets.py COCO FOLDER
+
+Most of the subset's training photos are at half size, and all of those show one of COCO's categories 1 to 19:
+people, vehicles, street fixtures, birds and pets. `varied.jsonl` lists the other photos, with the val photos.
+`scarce.tsv` holds the captions without photos that name none of the 19.
+"""
+
+import json
+import sys
+from pathlib import Path
+
+from PIL import Image
+
+from captioner.datasets import read_dataset
+from captioner.evaluation.objects import ObjectNames
+from captioner.evaluation.tokenizer import tokenize
+from captioner.training.imagined import read_caption_groups
+
+COMMON = {
+    *("person", "bicycle", "car", "motorcycle", "airplane", "bus", "train", "truck", "boat"),
+    *("traffic light", "fire hydrant", "stop sign", "parking meter", "bench", "bird", "cat", "dog", "horse"),
+}
+
+
+def write_varied(coco: Path, path: Path) -> None:
+    dataset = read_dataset(coco)
+    with path.open("w") as file:
+        for split in ("train", "val"):
+            for example in dataset.split(split):
+                with Image.open(example.path) as photo:
+                    halved = max(photo.size) <= 320 and photo.size != (256, 256)
+                if split == "val" or not halved:
+                    row = {"file_name": str(example.path), "text": example.captions, "split": split}
+                    print(json.dumps(row), file=file)
+
+
+def write_scarce(coco: Path, path: Path) -> None:
+    names = ObjectNames()
+    with path.open("w", encoding="utf-8") as file:
+        for number, group in enumerate(read_caption_groups(coco / "annotations/captions_without_photos.tsv")):
+            if not COMMON & {
+                mention.category for text in group for mention in names.mentions(tokenize(text))
+            }:
+                file.writelines(f"{number}\t{text}\n" for text in group)
+
+
+if __name__ == "__main__":
+    coco, folder = (Path(argument).absolute() for argument in sys.argv[1:])
+    folder.mkdir(parents=True, exist_ok=True)
+    write_varied(coco, folder / "varied.jsonl")
+    write_scarce(coco, folder / "scarce.tsv")
