@@ -58,6 +58,16 @@ def test_a_caption_is_the_same_alone_in_a_batch_and_across_threads(bundled, samp
     np.testing.assert_array_equal([one.context for one in alone], [one.context for one in batched])
 
 
+def test_a_caption_does_not_depend_on_the_number_of_cores(sample_photos, monkeypatch):
+    def described(cores):
+        monkeypatch.setattr("captioner.runtime.onnx_runtime.core_count", lambda: cores)
+        model = captioner.load()
+        captions = [model.caption(sample_photos[0]), *model.caption_many(sample_photos[:3])]
+        return [(caption.context.tolist(), caption.probabilities) for caption in captions]
+
+    assert described(1) == described(3) == described(64)
+
+
 def test_a_path_an_image_and_an_array_agree(model, photo):
     with Image.open(photo) as image:
         captions = [model.caption(given) for given in (photo, str(photo), image, np.asarray(image))]

@@ -24,11 +24,17 @@ class Encoder(nn.Module):
         """Bytes (B, size, size, 3) -> cells (B, N, C) in reading order, and the summary (B, S)."""
         cells = self.grid(pixels).flatten(2).transpose(1, 2)
         head = getattr(self.network, "head", None)
-        return cells, _attention_pool(head, cells) if isinstance(head, AttentionPool2d) else cells.mean(1)
+        return cells, _attention_pool(head, cells) if isinstance(head, AttentionPool2d) else _mean(cells)
 
     def grid(self, pixels: Tensor) -> Tensor:
         planes = pixels.permute(0, 3, 1, 2).float()
         return self.network.forward_features((planes - self.pixel_mean) / self.pixel_deviation)
+
+
+def _mean(cells: Tensor) -> Tensor:
+    """As a product, because ONNX Runtime's mean sums in an order that depends on the batch and threads."""
+    count = cells.shape[1]
+    return (cells.new_full((1, count), 1 / count) @ cells)[:, 0]
 
 
 def _attention_pool(pool: AttentionPool2d, cells: Tensor) -> Tensor:
@@ -38,11 +44,12 @@ def _attention_pool(pool: AttentionPool2d, cells: Tensor) -> Tensor:
     projection to each head's mixture of cells. The key bias shifts all scores alike and drops out.
     """
     assert pool.q and pool.k and pool.v
-    tokens = torch.cat([cells.mean(1, keepdim=True), cells], 1) + pool.pos_embed
+    tokens = torch.cat([_mean(cells)[:, None], cells], 1) + pool.pos_embed
     by_head = (pool.num_heads, pool.head_dim)
     query = pool.q(tokens[:, 0]).unflatten(1, by_head) * pool.scale
     probe = _for_each_head(query, pool.k.weight.unflatten(0, by_head))
-    mixtures = (probe @ tokens.transpose(1, 2)).softmax(-1) @ tokens
+    # Tokens first, so that threads share out rows. Sharing out columns changes the order of the sums.
+    mixtures = (tokens @ probe.transpose(1, 2)).transpose(1, 2).softmax(-1) @ tokens
     values = _for_each_head(mixtures, pool.v.weight.unflatten(0, by_head).transpose(1, 2))
     return pool.proj(values.flatten(1) + pool.v.bias)
 

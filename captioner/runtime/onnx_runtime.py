@@ -5,16 +5,21 @@ from pathlib import Path
 import numpy as np
 
 from captioner.checkpoint import Checkpoint, StoredEncoder
+from captioner.parallel import core_count
 from captioner.runtime.sessions import open_session, prepared, session_options
 from captioner.search import Arrays
 
+ENCODER_THREADS = 4
+
 
 class OnnxEncoder:
-    """Uses one core. Callers run it from a thread for each core."""
+    """A lone call gets help from idle cores. For many photos, call it from a thread for each core."""
 
     def __init__(self, stored: StoredEncoder) -> None:
         path = prepared("encoder", stored.digest, lambda: _build_encoder(stored))
-        self._session = open_session(path, session_options(threads=1))
+        # Integer sums are the same however they are shared out, and float ones are not.
+        threads = min(core_count(), ENCODER_THREADS) if stored.calibration else 1
+        self._session = open_session(path, session_options(threads))
 
     def __call__(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         cells, summary = self._session.run(None, {"pixels": pixels})

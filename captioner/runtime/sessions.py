@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 def session_options(threads: int) -> onnxruntime.SessionOptions:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # other workers need the cores
     options.log_severity_level = 4  # faults reach us as exceptions
     return options
 
