@@ -11,6 +11,7 @@ from captioner.search import Plan, search
 from captioner.vocabulary import END, SPECIAL, START, Vocabulary
 
 WORDS = ["a", "and", "with", "toilet", "sink", "white"]
+MORE_WORDS = Vocabulary([*SPECIAL, *WORDS, "red", "another", "sinks", "TV", "television"])
 VOCABULARY = Vocabulary([*SPECIAL, *WORDS])
 GRAMMAR = Grammar(VOCABULARY)
 REAL = range(len(SPECIAL), len(VOCABULARY))
@@ -110,19 +111,19 @@ def test_every_result_keeps_the_plan_and_carries_its_own_probabilities_and_atten
 
 def wanting(sentence):
     """A decoder that strongly prefers the next word of `sentence`, and then to stop."""
-    tokens = [*VOCABULARY.encode(sentence.split()), END]
+    tokens = [*MORE_WORDS.encode(sentence.split()), END]
 
     def logits(photo, history):
-        row = np.linspace(0, 0.1, len(VOCABULARY))
+        row = np.linspace(0, 0.1, len(MORE_WORDS))
         row[tokens[min(len(history), len(tokens)) - 1]] = 20
         return row
 
     return Table(logits)
 
 
-def said(sentence, grammar, width=1, max_length=12):
-    best = run([0], Plan(width, max_length, grammar=grammar), wanting(sentence))[0][0]
-    return " ".join(VOCABULARY.decode(best.tokens))
+def said(sentence, ruled, width=1):
+    plan = Plan(width, 12, grammar=Grammar(MORE_WORDS) if ruled else None)
+    return " ".join(MORE_WORDS.decode(run([0], plan, wanting(sentence))[0][0].tokens))
 
 
 @pytest.mark.parametrize("width", [1, 3])
@@ -133,21 +134,31 @@ def said(sentence, grammar, width=1, max_length=12):
         "toilet and toilet",
         "a white toilet with a toilet",
         "a white sink with a white sink",
+        "a toilet and a white toilet",
+        "white sinks and a sink",
+        "a television and a TV",
         "a toilet toilet",
         "a sink with a",
         "a sink with",
     ],
 )
 def test_repeats_and_dangling_ends_are_refused(sentence, width):
-    assert said(sentence, None, width) == sentence
-    assert said(sentence, GRAMMAR, width) != sentence
+    assert said(sentence, False, width) == sentence
+    assert said(sentence, True, width) != sentence
 
 
 @pytest.mark.parametrize(
-    "sentence", ["a white toilet and a white sink", "a toilet with a toilet sink", "a sink and a white sink"]
+    "sentence",
+    [
+        "a white toilet and a white sink",
+        "a toilet with a toilet sink",
+        "a red sink and a white sink",
+        "a sink and another sink",
+        "a toilet sink with a white toilet",
+    ],
 )
 def test_sound_sentences_are_left_alone(sentence):
-    assert said(sentence, GRAMMAR) == sentence
+    assert said(sentence, True) == sentence
 
 
 @given(photo_numbers, st.integers(1, 8), st.integers(1, 3), st.sampled_from([None, 1.0]))
