@@ -4,16 +4,19 @@ import itertools
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image, ImageDraw, ImageFont
+from PIL import ExifTags, Image, ImageDraw, ImageFont
 
 import captioner
 from captioner import Options, PhotoError, UsageError
 from captioner.datasets import read_dataset
+from captioner.evaluation.grounding import peak
 from captioner.evaluation.metrics import score
 
+EXAMPLES = Path(captioner.__file__).parent / "demo" / "examples"
 FLOORS = {"transformer": 1.0, "lstm": 0.95}
 
 
@@ -133,6 +136,18 @@ def not_photos():
         ImageDraw.Draw(page).text((90, 90 + 39 * line), text, 20, ImageFont.load_default(26))
     noise = np.random.default_rng(5).integers(0, 256, (480, 640, 3), np.uint8)
     return [Image.new("RGB", (640, 480), colour) for colour in ("black", "white", "teal")] + [noise, page]
+
+
+@pytest.mark.parametrize("left", [0, 600])
+def test_attention_finds_an_off_centre_cat_in_a_wide_rotated_photo(bundled, tmp_path, left):
+    scene = Image.new("RGB", (900, 400), "olivedrab")
+    scene.paste(Image.open(EXAMPLES / "cat.jpg").resize((300, 200)), (left, 0))
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    scene.transpose(Image.Transpose.ROTATE_90).save(tmp_path / "turned.jpg", exif=exif)
+    x, y = peak(bundled.explain(tmp_path / "turned.jpg", "a cat").attention[1])
+    assert left <= 900 * x <= left + 300
+    assert 400 * y <= 200
 
 
 def test_pictures_that_are_not_photos_are_unsure(bundled):
