@@ -72,12 +72,12 @@ def extraction_seconds(examples: Sequence[Example]) -> float:
     from captioner.checkpoint import load_checkpoint
     from captioner.parallel import core_count
     from captioner.runtime.onnx_runtime import OnnxEncoder
-    from captioner.training.features import FeatureCache, View
+    from captioner.training.features import FeatureCache
 
     stored = load_checkpoint("lstm").encoder
     cache, encoder = FeatureCache(stored.config, stored.digest), OnnxEncoder(stored)
-    views = [View(example.path) for example in examples]
-    return seconds(lambda: cache.add(views, encoder, core_count(), show_progress=False)) / len(views)
+    paths = [example.path for example in examples]
+    return seconds(lambda: cache.add(paths, encoder, core_count(), show_progress=False)) / len(paths)
 
 
 def epoch(source: Path, scratch: Path) -> None:

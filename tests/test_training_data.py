@@ -13,7 +13,7 @@ from captioner.config import DecoderConfig, EncoderConfig
 from captioner.datasets import Example
 from captioner.errors import UsageError
 from captioner.training.corpus import build_corpus, epoch_batches, make_items, read_examples
-from captioner.training.features import FeatureCache, View
+from captioner.training.features import FeatureCache, photo_key
 from captioner.training.rewards import INVENTION_PENALTY, Critic
 from captioner.training.settings import Settings, preset_names, resolve_settings
 from captioner.vocabulary import Vocabulary
@@ -49,7 +49,7 @@ def test_every_preset_is_a_different_decoder():
         ("epoch = 3", "did you mean epochs"),
         ("[decoder]\ndepth = 3", "unknown key 'depth'"),
         ('epochs = "3"', "epochs must be of type int"),
-        ("mirror = 1", "mirror must be of type bool"),
+        ("tensorboard = 1", "tensorboard must be of type bool"),
         ("learning_rate = nan", "learning_rate must be"),
         ("batch_size = 0", "batch_size must be above 0"),
         ('decoder.context = "initial"', "need context"),
@@ -107,26 +107,27 @@ def test_the_feature_cache_is_rebuilt_when_the_photo_or_encoder_changes(tmp_path
     path = tmp_path / "photo.png"
     pixels = np.array([[[0, 50, 200], [9, 9, 9]], [[255, 1, 7], [30, 20, 10]]], np.uint8)
     Image.fromarray(pixels).save(path)
-    views = [View(path), View(path, mirrored=True)]
+    Image.fromarray(pixels[:, ::-1]).save(tmp_path / "other.png")
+    paths = [path, tmp_path / "other.png"]
 
     def encode(batch):
         return batch.reshape(-1, 4, 3).astype(np.float32), batch.mean((1, 2))
 
-    FeatureCache(config, "one").add(views, encode, workers=2)
+    FeatureCache(config, "one").add(paths, encode, workers=2)
     cache = FeatureCache(config, "one")
     (tmp_path / "link").symlink_to(tmp_path)
-    assert cache.missing([*views, View(tmp_path / "link" / path.name)]) == []
-    cells, _ = cache.read([view.key() for view in views])
+    assert cache.missing([*paths, tmp_path / "link" / path.name]) == []
+    cells, _ = cache.read(list(map(photo_key, paths)))
     np.testing.assert_allclose(cells, np.stack([pixels, pixels[:, ::-1]]).reshape(2, 4, 3), atol=0.5)
-    assert FeatureCache(config, "two").missing(views) == views
+    assert FeatureCache(config, "two").missing(paths) == paths
 
     (shard,) = tmp_path.glob("features/*/*.shard")
     content = shard.read_bytes()
     shard.write_bytes(content[:-1])
-    assert FeatureCache(config, "one").missing(views) == views
+    assert FeatureCache(config, "one").missing(paths) == paths
     shard.write_bytes(content)
     os.utime(path, ns=(1, 1))
-    assert FeatureCache(config, "one").missing(views) == views
+    assert FeatureCache(config, "one").missing(paths) == [path]
 
 
 def test_data_with_only_a_val_split_is_split_again(shared):

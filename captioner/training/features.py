@@ -11,7 +11,6 @@ import shutil
 import uuid
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 from tqdm import tqdm
@@ -32,21 +31,15 @@ BATCH_PHOTOS = 8
 log = logging.getLogger(__name__)
 
 
-class View(NamedTuple):
-    """A photo as the encoder is to see it."""
-
-    path: Path
-    mirrored: bool = False
-
-    def key(self) -> int:
-        """Changes whenever the file does."""
-        try:
-            status = self.path.stat()
-            version = f"{status.st_size} {status.st_mtime_ns}"
-        except OSError:
-            version = "missing"
-        identity = os.fsencode(f"{os.path.realpath(self.path)} {version} {self.mirrored}")
-        return int.from_bytes(hashlib.blake2b(identity, digest_size=8).digest())
+def photo_key(path: Path) -> int:
+    """Changes whenever the file does."""
+    try:
+        status = path.stat()
+        version = f"{status.st_size} {status.st_mtime_ns}"
+    except OSError:
+        version = "missing"
+    identity = os.fsencode(f"{os.path.realpath(path)} {version}")
+    return int.from_bytes(hashlib.blake2b(identity, digest_size=8).digest())
 
 
 class FeatureCache:
@@ -80,9 +73,9 @@ class FeatureCache:
             keys = np.fromfile(shard, "<u8", offset=count * self._record.itemsize)
             self._places.update((key, (shard, row)) for row, key in enumerate(keys.tolist()))
 
-    def missing(self, views: Iterable[View]) -> list[View]:
-        """The views still to be encoded, after a check that the disk can take them."""
-        wanted = [view for view in dict.fromkeys(views) if view.key() not in self]
+    def missing(self, paths: Iterable[Path]) -> list[Path]:
+        """The photos still to be encoded, after a check that the disk can take them."""
+        wanted = [path for path in dict.fromkeys(paths) if photo_key(path) not in self]
         needed, free = len(wanted) * self._record.itemsize, shutil.disk_usage(self._folder).free
         if needed > free:
             raise CaptionerError(
@@ -91,19 +84,19 @@ class FeatureCache:
             )
         return wanted
 
-    def add(self, views: Sequence[View], encode: Encode, workers: int, show_progress: bool = True) -> None:
-        """Encode and store the views. An unreadable photo is reported and left out."""
+    def add(self, paths: Sequence[Path], encode: Encode, workers: int, show_progress: bool = True) -> None:
+        """Encode and store the photos. An unreadable photo is reported and left out."""
         encoded = ordered_map(
-            lambda batch: self._encode(batch, encode), batches(views, BATCH_PHOTOS), workers
+            lambda batch: self._encode(batch, encode), batches(paths, BATCH_PHOTOS), workers
         )
         hidden = None if show_progress else True
-        with tqdm(total=len(views), desc="Features", unit="photo", disable=hidden) as progress:
+        with tqdm(total=len(paths), desc="Features", unit="photo", disable=hidden) as progress:
             for parts in batches(encoded, SHARD_PHOTOS // BATCH_PHOTOS):
                 keys = np.array([key for keys, _ in parts for key in keys], "<u8")
                 content = b"".join([*(records.tobytes() for _, records in parts), keys.tobytes()])
                 if len(keys):
                     write_atomically(self._folder / f"{len(keys)}-{uuid.uuid4().hex}.shard", content)
-                progress.update(min(SHARD_PHOTOS, len(views) - progress.n))
+                progress.update(min(SHARD_PHOTOS, len(paths) - progress.n))
         self.refresh()
 
     def read(self, keys: Sequence[int], kept: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
@@ -127,18 +120,17 @@ class FeatureCache:
         shard, row = self._places[key]
         return np.memmap(shard, self._record, "r", offset=row * self._record.itemsize, shape=(1,))[0]
 
-    def _encode(self, views: Sequence[View], encode: Encode) -> tuple[list[int], np.ndarray]:
+    def _encode(self, paths: Sequence[Path], encode: Encode) -> tuple[list[int], np.ndarray]:
         keys, photos = [], []
-        for view in views:
-            key = view.key()
+        for path in paths:
+            key = photo_key(path)
             try:
-                pixels = load_pixels(view.path, self._size)
+                pixels = load_pixels(path, self._size)
             except PhotoError as error:
-                if not view.mirrored:
-                    log.warning("Left out %s", error)
+                log.warning("Left out %s", error)
                 continue
             keys.append(key)
-            photos.append(pixels[:, ::-1] if view.mirrored else pixels)
+            photos.append(pixels)
         records = np.zeros(len(keys), self._record)
         if keys:
             cells, records["summary"] = encode(np.stack(photos))

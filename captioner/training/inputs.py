@@ -14,7 +14,7 @@ from captioner.images import load_pixels, open_photo
 from captioner.models.encoder import Encoder
 from captioner.runtime.torch_runtime import TorchEncoder
 from captioner.training.corpus import Item
-from captioner.training.features import FeatureCache, View
+from captioner.training.features import FeatureCache
 from captioner.training.imagined import Imagined
 from captioner.training.settings import Settings
 
@@ -26,7 +26,7 @@ class Inputs:
     settings: Settings
     config: EncoderConfig
     cache: FeatureCache
-    keys: dict[View, int]
+    keys: dict[Path, int]
     """Taken once, so that a photo which is touched during the run is still found."""
     spread: float
     """The deviation of the summaries' values about their mean."""
@@ -51,15 +51,14 @@ class Inputs:
             pixels = [self._augmented(path, random) for path, random in zip(paths, randoms, strict=True)]
             cells, summary = self.tuned(*self._tensors(np.stack(pixels)))
         else:
-            mirrored = [self.settings.mirror and random.random() < 0.5 for random in randoms]
-            keys = [self.keys[View(*view)] for view in zip(paths, mirrored, strict=True)]
+            keys = [self.keys[path] for path in paths]
             cells, summary = self._tensors(*self.cache.read(keys, self._kept_cells(randoms)))
         noise = np.stack([random.standard_normal(summary.shape[1], np.float32) for random in randoms])
         return cells, summary + self._tensors(noise * (self.settings.summary_noise * self.spread))[0]
 
     def plain(self, paths: Sequence[Path]) -> tuple[np.ndarray, np.ndarray]:
         if self.tuned is None:
-            return self.cache.read([self.keys[View(path)] for path in paths])
+            return self.cache.read([self.keys[path] for path in paths])
         return self.encode_tuned(np.stack([load_pixels(path, self.config.size) for path in paths]))
 
     def encode_tuned(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -19,7 +19,7 @@ from captioner.parallel import core_count
 from captioner.training import guidance
 from captioner.training.corpus import Corpus, build_corpus, read_examples
 from captioner.training.encoders import choose_encoder, fast_encoder, tunable_encoder
-from captioner.training.features import FeatureCache, View
+from captioner.training.features import FeatureCache, photo_key
 from captioner.training.imagined import imagine, read_caption_groups
 from captioner.training.inputs import Inputs
 from captioner.training.loop import Trainer
@@ -50,16 +50,13 @@ def train(
         if photoless and (encoder.config.architecture != DEFAULT_ENCODER or encoder.weights or tuned):
             raise UsageError(f"captions_without_photos needs the frozen encoder {DEFAULT_ENCODER}")
 
-        views = [View(example.path) for example in examples + validation if example.path]
-        if settings.mirror and not tuned:
-            views += [View(example.path, mirrored=True) for example in examples if example.path]
-        cache, keys = _extract(views, encoder, team)
-        readable = {view.path for view in keys}
-        examples = [example for example in examples if example.path in readable]
-        validation = [example for example in validation if example.path in readable]
+        paths = [example.path for example in examples + validation if example.path]
+        cache, keys = _extract(paths, encoder, team)
+        examples = [example for example in examples if example.path in keys]
+        validation = [example for example in validation if example.path in keys]
         corpus = build_corpus(examples, photoless, settings.min_word_count or 1, initial)
 
-        sample_keys = [keys[View(path)] for path in corpus.sample_paths]
+        sample_keys = [keys[path] for path in corpus.sample_paths]
         mean_cells, summaries = cache.overviews(sample_keys)
         decoder = _decoder(settings, encoder, corpus, initial)
         if initial is None:
@@ -94,21 +91,21 @@ def _identity(
     }
 
 
-def _extract(views: list[View], encoder: StoredEncoder, team: Team) -> tuple[FeatureCache, dict[View, int]]:
-    """The filled feature cache, and the keys of the views that could be read."""
+def _extract(paths: list[Path], encoder: StoredEncoder, team: Team) -> tuple[FeatureCache, dict[Path, int]]:
+    """The filled feature cache, and the keys of the photos that could be read."""
     cache = FeatureCache(encoder.config, encoder.digest + ("" if team.device.type == "cpu" else "-float"))
     shares = [slice(team.rank, None, team.size)]
     if team.size > team.local_size:  # machines that share no disk then each do what they still lack
         shares.append(slice(team.local_rank, None, team.local_size))
     for share in shares:
-        own = cache.missing(views)[share]
+        own = cache.missing(paths)[share]
         team.wait()  # so that all agree on what is missing
         if own:
             log.info("Encoding %s photos. This happens once.", f"{len(own):,}")
             cache.add(own, fast_encoder(encoder, team.device), core_count(), team.leads)
         team.wait()
         cache.refresh()
-    return cache, {view: key for view in views if (key := view.key()) in cache}
+    return cache, {path: key for path in paths if (key := photo_key(path)) in cache}
 
 
 def _decoder(

@@ -34,7 +34,6 @@ class Settings:
     min_word_count: int | None = None
     cell_share: float = 0.5
     summary_noise: float = 0.3
-    mirror: bool = False
     guidance: float = 0.3
     doubly_stochastic: float = 0.0
     fine_tune_stages: int = 0

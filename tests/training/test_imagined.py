@@ -8,7 +8,7 @@ from captioner.datasets import read_dataset
 from captioner.errors import CaptionerError
 from captioner.training.corpus import build_corpus
 from captioner.training.encoders import fast_encoder
-from captioner.training.features import FeatureCache, View
+from captioner.training.features import FeatureCache, photo_key
 from captioner.training.imagined import imagine, read_caption_groups
 
 CPU = torch.device("cpu")
@@ -27,10 +27,10 @@ def test_an_imagined_summary_is_nearest_to_the_photo_that_its_captions_describe(
     examples = read_dataset(shared / "sample").split("val")
     stored = load_checkpoint("transformer").encoder
     cache = FeatureCache(stored.config, stored.digest)
-    cache.add([View(example.path) for example in examples[:60]], fast_encoder(stored, CPU), workers=2)
+    cache.add([example.path for example in examples[:60]], fast_encoder(stored, CPU), workers=2)
 
     def summaries(paths):
-        return cache.overviews([View(path).key() for path in paths])[1]
+        return cache.overviews([photo_key(path) for path in paths])[1]
 
     corpus, unseen = build_corpus(examples[:40], [], 1, None), examples[40:60]
     imagined = imagine([one.captions for one in unseen], corpus, summaries(corpus.sample_paths), CPU)

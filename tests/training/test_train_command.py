@@ -59,7 +59,7 @@ def test_a_model_without_attention_trains_and_says_so(command, tmp_path, boxes):
 
 def test_fine_tuning_learns_a_new_word_from_mixed_data_sets(command, trained, boxes, draw_photos, tmp_path):
     own = draw_photos(tmp_path / "own", 10, {"Magenta": (230, 20, 230)}, seed=3)
-    settings = {"data": (own, boxes), "epochs": 6, "learning_rate": 0.005, "mirror": True}
+    settings = {"data": (own, boxes), "epochs": 6, "learning_rate": 0.005}
     assert main(continuing(command, trained, tmp_path / "mine", **settings)) == 0
     model = captioner.load(tmp_path / "mine")
     assert model.caption(own / "00.png").text == "A Magenta box on a table."
