@@ -1,19 +1,21 @@
-"""Write the two parts of the COCO subset that the bundled models end on.
+"""Write the parts of the COCO subset that the bundled models end on.
 
     python recipes/subsets.py COCO FOLDER
 
 Most of the subset's training photos are at half size, and all of those show one of COCO's categories 1 to 19:
 people, vehicles, street fixtures, birds and pets. `varied.jsonl` lists the other photos, with the val photos.
-`scarce.tsv` holds the captions without photos that name none of the 19.
+`scarce.tsv` holds the captions without photos that name none of the 19. `five.jsonl` lists the photos that
+have several captions, which make the steadiest rewards.
 """
 
 import json
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
 from PIL import Image
 
-from captioner.datasets import read_dataset
+from captioner.datasets import Example, read_dataset
 from captioner.evaluation.objects import ObjectNames
 from captioner.evaluation.tokenizer import tokenize
 from captioner.training.imagined import read_caption_groups
@@ -24,16 +26,17 @@ COMMON = {
 }
 
 
-def write_varied(coco: Path, path: Path) -> None:
-    dataset = read_dataset(coco)
+def write_list(path: Path, train: Iterable[Example], val: Iterable[Example]) -> None:
     with path.open("w") as file:
-        for split in ("train", "val"):
-            for example in dataset.split(split):
-                with Image.open(example.path) as photo:
-                    halved = max(photo.size) <= 320 and photo.size != (256, 256)
-                if split == "val" or not halved:
-                    row = {"file_name": str(example.path), "text": example.captions, "split": split}
-                    print(json.dumps(row), file=file)
+        for split, examples in (("train", train), ("val", val)):
+            for example in examples:
+                row = {"file_name": str(example.path), "text": example.captions, "split": split}
+                print(json.dumps(row), file=file)
+
+
+def is_halved(example: Example) -> bool:
+    with Image.open(example.path) as photo:
+        return max(photo.size) <= 320 and photo.size != (256, 256)
 
 
 def write_scarce(coco: Path, path: Path) -> None:
@@ -49,5 +52,7 @@ def write_scarce(coco: Path, path: Path) -> None:
 if __name__ == "__main__":
     coco, folder = (Path(argument).absolute() for argument in sys.argv[1:])
     folder.mkdir(parents=True, exist_ok=True)
-    write_varied(coco, folder / "varied.jsonl")
+    train, val = map(read_dataset(coco).split, ("train", "val"))
+    write_list(folder / "varied.jsonl", (example for example in train if not is_halved(example)), val)
+    write_list(folder / "five.jsonl", (example for example in train if len(example.captions) > 2), val)
     write_scarce(coco, folder / "scarce.tsv")
