@@ -50,7 +50,7 @@ def length_chart(study: Study) -> str:
         shapes.append(_text(MARGIN - 10, height(score) + 5, str(score), "end"))
     for x, rows in zip(across, bands, strict=True):
         ends = dict.fromkeys(f"{length:.1f}" for length in (lengths[rows].min(), lengths[rows].max()))
-        shapes.append(_text(x, floor + 24, f"{' to '.join(ends)} words"))
+        shapes.append(_text(x, floor + 24, " to ".join(ends)))
         shapes.append(_text(x, floor + 44, photos(len(rows))))
     for number, (system, points) in enumerate(zip(study.systems, series, strict=True)):
         places = across + 10 * number

@@ -181,7 +181,7 @@ def render_report(study: Study, summary: Summary) -> bytes:
         else "",
         _section(
             "BLEU against reference length",
-            "Photos in bands, by the mean length of their references, with 95% intervals.",
+            "Photos in bands, by the mean number of words in their references, with 95% intervals.",
             f'<div class="wide">{length_chart(study)}</div>',
         ),
         _extremes(study),
