@@ -30,11 +30,13 @@ PENALTY = 1e4
 
 class Grammar:
     def __init__(self, vocabulary: Vocabulary) -> None:
+        lowered = [word.lower() for word in vocabulary.words]
+
         def among(words: str) -> np.ndarray:
-            return np.isin([word.lower() for word in vocabulary.words], words.split())
+            return np.isin(lowered, words.split())
 
         self.opener, self._article, self._conjunction = among(OPENERS), among(ARTICLES), among(CONJUNCTIONS)
-        self._other, self._things = among(OTHERS), _things(vocabulary.words, self.opener)
+        self._other, self._things = among(OTHERS), _things(lowered, self.opener)
         self._closers = np.r_[END, np.flatnonzero(self.opener)]
 
     def penalize(self, scores: np.ndarray, history: np.ndarray, last_word: bool) -> None:
@@ -74,9 +76,6 @@ class Grammar:
 
 
 def _things(words: Sequence[str], opener: np.ndarray) -> np.ndarray:
-    """For each word, a number that it shares with its plural and its synonyms."""
-    singular = [
-        word.lower() if opens else word.lower().removesuffix("s")
-        for word, opens in zip(words, opener, strict=True)
-    ]
+    """For each lower-case word, a number that it shares with its plural and its synonyms."""
+    singular = [word if opens else word.removesuffix("s") for word, opens in zip(words, opener, strict=True)]
     return np.unique([SYNONYMS.get(word, word) for word in singular], return_inverse=True)[1]

@@ -4,7 +4,6 @@ import itertools
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,10 +12,10 @@ from PIL import ExifTags, Image, ImageDraw, ImageFont
 import captioner
 from captioner import Options, PhotoError, UsageError
 from captioner.datasets import read_dataset
+from captioner.demo.page import EXAMPLES
 from captioner.evaluation.grounding import peak
 from captioner.evaluation.metrics import score
 
-EXAMPLES = Path(captioner.__file__).parent / "demo" / "examples"
 FLOORS = {"transformer": 1.0, "lstm": 0.95}
 
 
