@@ -14,11 +14,11 @@ import numpy as np
 from matplotlib.figure import Figure
 from measuring import CAPTIONER
 
-from captioner.checkpoint import load_checkpoint
 from captioner.datasets import read_dataset
 from captioner.evaluation.metrics import KEYS, Scorer, scores_of
 from captioner.evaluation.uncertainty import Measure, intervals
 from captioner.inference import Captioner
+from captioner.model.checkpoint import load_checkpoint
 from captioner.runtime import open_runtime
 
 MEMBERS = {

@@ -15,8 +15,8 @@ from pathlib import Path
 
 import numpy as np
 
-from captioner.batch.formats import render
-from captioner.batch.xmp import with_caption
+from captioner.library.formats import render
+from captioner.library.xmp import with_caption
 from captioner.results import Caption
 
 TEXT = "A brown dog runs across the grass with a ball."

@@ -17,9 +17,9 @@ from measuring import CAPTIONER, Cost, process_cost, seconds
 from PIL import Image
 
 import captioner
-from captioner.checkpoint import load_checkpoint
 from captioner.images import load_pixels
-from captioner.parallel import core_count, ordered_map
+from captioner.io.parallel import core_count, ordered_map
+from captioner.model.checkpoint import load_checkpoint
 from captioner.runtime.onnx_runtime import OnnxEncoder
 
 if TYPE_CHECKING:
@@ -61,7 +61,7 @@ def rivals_precision() -> "torch.dtype":
     """bfloat16 where the CPU has it. Emulated, it would slow the rivals down."""
     import torch
 
-    from captioner.training.machines import half_precision
+    from captioner.training.distributed import half_precision
 
     return half_precision(torch.device("cpu")) or torch.float32
 

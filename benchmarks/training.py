@@ -39,13 +39,13 @@ def usual_recipe_seconds(examples: Sequence[Example]) -> float:
     """For one caption: our LSTM and encoder in float32, one caption a sample, with no cached features."""
     import torch
 
-    from captioner.checkpoint import load_checkpoint
     from captioner.images import load_pixels
-    from captioner.models import build_decoder
+    from captioner.model.checkpoint import load_checkpoint
+    from captioner.model.vocabulary import PAD, Vocabulary, split_words
+    from captioner.networks import build_decoder
     from captioner.runtime.torch_runtime import load_encoder
     from captioner.training.corpus import padded
     from captioner.training.settings import resolve_settings
-    from captioner.vocabulary import PAD, Vocabulary, split_words
 
     stored = load_checkpoint("lstm").encoder
     vocabulary = Vocabulary().extended((text for example in examples for text in example.captions), 4)
@@ -69,8 +69,8 @@ def usual_recipe_seconds(examples: Sequence[Example]) -> float:
 
 def extraction_seconds(examples: Sequence[Example]) -> float:
     """For one photo."""
-    from captioner.checkpoint import load_checkpoint
-    from captioner.parallel import core_count
+    from captioner.io.parallel import core_count
+    from captioner.model.checkpoint import load_checkpoint
     from captioner.runtime.onnx_runtime import OnnxEncoder
     from captioner.training.features import FeatureCache
 

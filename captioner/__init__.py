@@ -4,9 +4,9 @@
 >>> captioner.load().caption("dog.jpg").text
 """
 
+from captioner.decoding.options import Options
 from captioner.errors import CaptionerError, PhotoError, UsageError
 from captioner.inference import Captioner, load
-from captioner.options import Options
 from captioner.results import Caption
 
 __all__ = ["Caption", "Captioner", "CaptionerError", "Options", "PhotoError", "UsageError", "load"]

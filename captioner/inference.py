@@ -8,17 +8,17 @@ from itertools import chain
 
 import numpy as np
 
-from captioner.checkpoint import BUNDLED, Checkpoint, load_checkpoint
-from captioner.confidence import confidence, screened_out
+from captioner.decoding.filters import Grammar
+from captioner.decoding.options import MAX_WORDS, Options
+from captioner.decoding.search import Decoder, Hypothesis, Plan, search
 from captioner.errors import CaptionerError, DamagedGraphError, PhotoError, UsageError
-from captioner.grammar import Grammar
 from captioner.images import Photo, load_pixels
-from captioner.options import MAX_WORDS, Options
-from captioner.parallel import batches, core_count, ordered_map
+from captioner.io.parallel import batches, core_count, ordered_map
+from captioner.model.checkpoint import BUNDLED, Checkpoint, load_checkpoint
+from captioner.model.confidence import confidence, screened_out
+from captioner.model.vocabulary import SPECIAL, UNKNOWN, sentence, split_words
 from captioner.results import Caption
 from captioner.runtime import Encode, open_runtime
-from captioner.search import Decoder, Hypothesis, Plan, search
-from captioner.vocabulary import SPECIAL, UNKNOWN, sentence, split_words
 
 DEFAULTS = Options()
 HYPOTHESES_IN_A_BATCH = 48

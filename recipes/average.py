@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from captioner.checkpoint import load_checkpoint, save_checkpoint
+from captioner.model.checkpoint import load_checkpoint, save_checkpoint
 
 first, second = (load_checkpoint(name) for name in sys.argv[1:3])
 if first.vocabulary.words[: len(second.vocabulary)] != second.vocabulary.words:

@@ -18,7 +18,7 @@ from PIL import Image
 from captioner.datasets import Example, read_dataset
 from captioner.evaluation.objects import ObjectNames
 from captioner.evaluation.tokenizer import tokenize
-from captioner.training.imagined import read_caption_groups
+from captioner.training.text_only import read_caption_groups
 
 COMMON = {
     *("person", "bicycle", "car", "motorcycle", "airplane", "bus", "train", "truck", "boat"),

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 from PIL import Image, ImageDraw
 
+from captioner.decoding.options import Options
 from captioner.errors import PhotoError
 from captioner.images import load_pixels
-from captioner.options import Options
 from captioner.results import Caption
 
 COLOURS = {"green": (0, 128, 0), "blue": (0, 0, 255), "white": (255, 255, 255), "black": (0, 0, 0)}

@@ -10,9 +10,9 @@ import pytest
 from ball_captioner import BALL, BallCaptioner, ball_photo
 from PIL import Image
 
-from captioner.batch.formats import render
 from captioner.demo.server import serving
 from captioner.demo.uploads import MAX_UPLOAD_BYTES
+from captioner.library.formats import render
 
 playwright = pytest.importorskip("playwright.sync_api")
 expect = playwright.expect

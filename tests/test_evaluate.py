@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from captioner.batch.formats import render
 from captioner.cli import evaluate, main
 from captioner.datasets import read_dataset
 from captioner.errors import PhotoError
 from captioner.evaluation import study
 from captioner.evaluation.charts import length_bands, principal_plane
 from captioner.evaluation.metrics import KEYS, score
+from captioner.library.formats import render
 from captioner.results import Caption
 
 REFERENCES = {

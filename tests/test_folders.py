@@ -2,7 +2,7 @@ import os
 
 from PIL import Image
 
-from captioner.folders import walk
+from captioner.io.folders import walk
 
 
 def make(root, *names):

@@ -8,9 +8,9 @@ from fake_captioner import make_caption
 from hypothesis import given
 from hypothesis import strategies as st
 
-from captioner.batch.formats import FORMATS, render
-from captioner.batch.output import OutputFile
 from captioner.errors import CaptionerError, UsageError
+from captioner.library.formats import FORMATS, render
+from captioner.library.output import OutputFile
 
 DOG = make_caption("A dog.")
 RESULTS = [

@@ -7,10 +7,10 @@ from importlib.util import find_spec
 import pytest
 from PIL import Image
 
-from captioner.checkpoint import BUNDLED, load_checkpoint, model_folder, save_checkpoint
 from captioner.cli import main
 from captioner.errors import CaptionerError
-from captioner.hub import hub_file
+from captioner.model.checkpoint import BUNDLED, load_checkpoint, model_folder, save_checkpoint
+from captioner.model.hub import hub_file
 from captioner.runtime.sessions import prepared
 
 FILES = ["config.json", "vocab.json", "weights.safetensors", "encoder.onnx", "start.onnx", "step.onnx"]

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from onnx import numpy_helper
 
-from captioner.checkpoint import load_checkpoint
+from captioner.model.checkpoint import load_checkpoint
 from captioner.runtime.graphs import with_weights
 from captioner.runtime.quantization import quantize_decoder, quantize_encoder
 from captioner.runtime.sessions import open_session, session_options

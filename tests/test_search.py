@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from captioner.grammar import Grammar
-from captioner.search import Plan, search
-from captioner.vocabulary import END, SPECIAL, START, Vocabulary
+from captioner.decoding.filters import Grammar
+from captioner.decoding.search import Plan, search
+from captioner.model.vocabulary import END, SPECIAL, START, Vocabulary
 
 WORDS = ["a", "and", "with", "toilet", "sink", "white"]
 MORE_WORDS = Vocabulary([*SPECIAL, *WORDS, "red", "another", "sinks", "TV", "television"])

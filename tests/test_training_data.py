@@ -9,14 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from captioner.config import DecoderConfig, EncoderConfig
 from captioner.datasets import Example
 from captioner.errors import UsageError
+from captioner.model.config import DecoderConfig, EncoderConfig
+from captioner.model.vocabulary import Vocabulary
 from captioner.training.corpus import build_corpus, epoch_batches, make_items, read_examples
 from captioner.training.features import FeatureCache, photo_key
-from captioner.training.rewards import INVENTION_PENALTY, Critic
+from captioner.training.rewards import INVENTION_PENALTY, Rewards
 from captioner.training.settings import Settings, preset_names, resolve_settings
-from captioner.vocabulary import Vocabulary
 
 
 def resolved(tmp_path, text, preset=None, initial=None, **flags):
@@ -139,7 +139,7 @@ def test_data_with_only_a_val_split_is_split_again(shared):
 def test_rewards_prefer_a_finished_caption_with_nothing_invented(tmp_path):
     texts = ["a dog on a bench with a ball", "two cats in a box", "some food", "an old train"]
     examples = [Example(text, text, tmp_path, (text,)) for text in texts]
-    critic = Critic(build_corpus(examples, [], 1, None))
+    critic = Rewards(build_corpus(examples, [], 1, None))
     tried = [
         texts[0],
         "a dog on a bench with a",

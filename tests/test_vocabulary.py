@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from captioner.vocabulary import SPECIAL, UNKNOWN, Vocabulary, sentence, split_words
+from captioner.model.vocabulary import SPECIAL, UNKNOWN, Vocabulary, sentence, split_words
 
 
 @pytest.mark.parametrize(

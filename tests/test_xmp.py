@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from captioner.batch.formats import one_line
-from captioner.batch.xmp import ALT_TEXT, DESCRIPTION, RDF, has_description, with_caption
+from captioner.library.formats import one_line
+from captioner.library.xmp import ALT_TEXT, DESCRIPTION, RDF, has_description, with_caption
 
 TEXT = "A café with <b>fish</b> & 'chips'."
 

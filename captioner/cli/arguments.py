@@ -3,7 +3,7 @@
 import argparse
 from dataclasses import fields
 
-from captioner.options import Options
+from captioner.decoding.options import Options
 
 
 def add_model_arguments(parser: argparse.ArgumentParser) -> None:

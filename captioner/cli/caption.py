@@ -9,17 +9,17 @@ import warnings
 from contextlib import ExitStack, nullcontext
 from pathlib import Path
 
-from captioner.batch.formats import FORMATS, FORMATS_BY_SUFFIX, Alone, Format
-from captioner.batch.inputs import find_inputs
-from captioner.batch.job import Job
-from captioner.batch.origin import Origin
-from captioner.batch.output import Output, OutputFile
-from captioner.batch.pictures import Pictures
-from captioner.batch.sidecars import open_sidecars
 from captioner.cli.arguments import add_model_arguments, add_search_arguments, search_options
+from captioner.decoding.options import Options
 from captioner.errors import UsageError
 from captioner.inference import load
-from captioner.options import Options
+from captioner.library.formats import FORMATS, FORMATS_BY_SUFFIX, Alone, Format
+from captioner.library.inputs import find_inputs
+from captioner.library.job import Job
+from captioner.library.origin import Origin
+from captioner.library.output import Output, OutputFile
+from captioner.library.pictures import Pictures
+from captioner.library.sidecars import open_sidecars
 from captioner.overlay import NO_ATTENTION
 
 log = logging.getLogger(__name__)

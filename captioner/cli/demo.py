@@ -7,10 +7,10 @@ import signal
 import time
 from contextlib import suppress
 
-from captioner.checkpoint import BUNDLED
 from captioner.cli.arguments import add_model_arguments
 from captioner.errors import CaptionerError, UsageError
 from captioner.inference import Captioner, load
+from captioner.model.checkpoint import BUNDLED
 
 log = logging.getLogger(__name__)
 

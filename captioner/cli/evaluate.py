@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from captioner.batch.formats import render
 from captioner.cli.arguments import add_model_arguments, add_search_arguments, search_options
 from captioner.datasets import SPLITS, Dataset, Example, read_dataset
 from captioner.datasets.boxes import Box, boxes_of, find_boxes
@@ -20,7 +19,8 @@ from captioner.evaluation.report import OPENING, render_report
 from captioner.evaluation.study import Study
 from captioner.evaluation.systems import System, run_model
 from captioner.evaluation.table import as_text
-from captioner.files import write_atomically
+from captioner.io.files import write_atomically
+from captioner.library.formats import render
 
 if TYPE_CHECKING:
     from captioner.inference import Captioner

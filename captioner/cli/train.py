@@ -4,7 +4,7 @@ import argparse
 import logging
 from pathlib import Path
 
-from captioner.checkpoint import load_checkpoint
+from captioner.model.checkpoint import load_checkpoint
 from captioner.runtime import require_training_extra
 from captioner.training.settings import initial_model, preset_names, resolve_settings
 
@@ -36,11 +36,11 @@ def run(arguments: argparse.Namespace) -> int:
         arguments.decoder, arguments.config, flags, initial.decoder if initial else None
     )
 
-    from captioner.training.machines import joined_team
+    from captioner.training.distributed import joined_processes
     from captioner.training.pipeline import train
 
-    with joined_team(arguments.device) as team:
-        if not team.leads:
+    with joined_processes(arguments.device) as processes:
+        if not processes.leads:
             logging.getLogger("captioner").setLevel(logging.WARNING)
-        train(arguments.datasets, arguments.output, settings, initial, team)
+        train(arguments.datasets, arguments.output, settings, initial, processes)
     return 0

@@ -12,7 +12,7 @@ from captioner.datasets.entries import Entry, checked_caption, read_entries, rea
 from captioner.datasets.photos import Tree
 from captioner.datasets.records import some
 from captioner.errors import CaptionerError
-from captioner.folders import split_suffix, walk
+from captioner.io.folders import split_suffix, walk
 
 log = logging.getLogger(__name__)
 

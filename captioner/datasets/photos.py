@@ -7,8 +7,8 @@ from pathlib import Path
 
 from captioner.datasets.columns import split_named
 from captioner.datasets.records import coco_id
-from captioner.folders import is_ignored, split_suffix
 from captioner.images import PHOTO_SUFFIXES
+from captioner.io.folders import is_ignored, split_suffix
 
 _DEPTH = 2
 _NAMES_TRIED = 200

@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, Any
 from PIL import Image
 
 from captioner import overlay
-from captioner.batch.formats import render
+from captioner.decoding.options import Options
 from captioner.demo.uploads import Upload
 from captioner.errors import PhotoError
 from captioner.images import open_photo
-from captioner.options import Options
+from captioner.library.formats import render
 from captioner.results import Caption
 
 if TYPE_CHECKING:

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import gradio as gr
 
+from captioner.decoding.options import Options
 from captioner.demo import answers
 from captioner.demo.answers import Answer
 from captioner.demo.uploads import MAX_BATCH, MAX_UPLOAD_MEGABYTES, Upload, claim
 from captioner.errors import CaptionerError, PhotoError
 from captioner.images import PHOTO_SUFFIXES
-from captioner.options import Options
 
 if TYPE_CHECKING:
     from captioner.inference import Captioner

@@ -16,7 +16,7 @@ from captioner.evaluation.ngrams import (
     overlaps,
     owners,
 )
-from captioner.parallel import batches
+from captioner.io.parallel import batches
 
 LENGTH_SIGMA = 6.0
 

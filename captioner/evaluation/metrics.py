@@ -9,7 +9,7 @@ from captioner.evaluation.cider import Cider
 from captioner.evaluation.ngrams import PHOTOS_AT_ONCE, Tokens
 from captioner.evaluation.rouge import rouge
 from captioner.evaluation.tokenizer import tokenize
-from captioner.parallel import batches
+from captioner.io.parallel import batches
 
 KEYS = ("Bleu_1", "Bleu_2", "Bleu_3", "Bleu_4", "ROUGE_L", "CIDEr")
 

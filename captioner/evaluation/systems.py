@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from tqdm import tqdm
 
 from captioner.datasets import Example
+from captioner.decoding.options import Options
 from captioner.errors import PhotoError
-from captioner.options import Options
 from captioner.results import Caption
 
 if TYPE_CHECKING:

@@ -6,9 +6,9 @@ from importlib.util import find_spec
 
 import numpy as np
 
-from captioner.checkpoint import Checkpoint
+from captioner.decoding.search import Decoder
 from captioner.errors import UsageError
-from captioner.search import Decoder
+from captioner.model.checkpoint import Checkpoint
 
 # ONNX Runtime reads this as it is imported, and reports usage to its maker without it.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"

@@ -9,7 +9,7 @@ import onnx
 import onnxruntime
 from onnx import helper, numpy_helper
 
-from captioner.checkpoint import Tensors
+from captioner.model.checkpoint import Tensors
 from captioner.runtime.sessions import open_session, session_options
 
 

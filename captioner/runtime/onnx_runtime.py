@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
-from captioner.checkpoint import Checkpoint, StoredEncoder
-from captioner.parallel import core_count
+from captioner.decoding.search import Arrays
+from captioner.io.parallel import core_count
+from captioner.model.checkpoint import Checkpoint, StoredEncoder
 from captioner.runtime.sessions import open_session, prepared, session_options
-from captioner.search import Arrays
 
 ENCODER_THREADS = 4
 

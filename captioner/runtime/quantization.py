@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from captioner.checkpoint import Tensors
+from captioner.model.checkpoint import Tensors
 from captioner.runtime.graphs import rebuilt
 from captioner.runtime.sessions import open_session, session_options
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import onnxruntime
 
 from captioner.errors import CaptionerError, DamagedGraphError
-from captioner.files import cache_folder, write_atomically
+from captioner.io.files import cache_folder, write_atomically
 
 # Raise this when preparing the same model would give another graph.
 PREPARATION = 3

@@ -4,12 +4,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from captioner.checkpoint import Checkpoint, StoredEncoder
+from captioner.decoding.search import Arrays
 from captioner.errors import UsageError
-from captioner.models import build_decoder, load_weights
-from captioner.models.decoder import Decoder
-from captioner.models.encoder import Encoder
-from captioner.search import Arrays
+from captioner.model.checkpoint import Checkpoint, StoredEncoder
+from captioner.networks import build_decoder, load_weights
+from captioner.networks.decoder import Decoder
+from captioner.networks.encoder import Encoder
 
 
 def find_device(name: str) -> torch.device:

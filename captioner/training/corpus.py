@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from captioner.checkpoint import Checkpoint
 from captioner.datasets import Example, make_splits, read_dataset
 from captioner.datasets.records import some
+from captioner.decoding.options import MAX_WORDS
 from captioner.errors import CaptionerError
-from captioner.options import MAX_WORDS
-from captioner.vocabulary import END, PAD, SPECIAL, START, Vocabulary, split_words
+from captioner.model.checkpoint import Checkpoint
+from captioner.model.vocabulary import END, PAD, SPECIAL, START, Vocabulary, split_words
 
 CAPTIONS_TOGETHER = 5
 MAX_VALIDATION_PHOTOS = 1000

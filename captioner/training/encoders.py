@@ -12,14 +12,14 @@ import numpy as np
 import timm
 import torch
 
-from captioner.checkpoint import BUNDLED, StoredEncoder, load_checkpoint, pretrained_weights
-from captioner.config import DEFAULT_ENCODER, DEFAULT_ENCODER_REVISION, EncoderConfig
 from captioner.datasets import Example
 from captioner.errors import CaptionerError, PhotoError, UsageError
-from captioner.hub import WEIGHTS, hub_file
 from captioner.images import load_pixels
-from captioner.models.encoder import Encoder
-from captioner.parallel import core_count
+from captioner.io.parallel import core_count
+from captioner.model.checkpoint import BUNDLED, StoredEncoder, load_checkpoint, pretrained_weights
+from captioner.model.config import DEFAULT_ENCODER, DEFAULT_ENCODER_REVISION, EncoderConfig
+from captioner.model.hub import WEIGHTS, hub_file
+from captioner.networks.encoder import Encoder
 from captioner.runtime import Encode
 from captioner.runtime.graphs import with_weights
 from captioner.runtime.onnx_runtime import OnnxEncoder

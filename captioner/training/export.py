@@ -11,10 +11,10 @@ import torch
 from onnx_ir.passes import common as passes
 from torch import Tensor, nn
 
-from captioner.config import DecoderConfig, EncoderConfig
-from captioner.models import build_decoder
-from captioner.models.decoder import Decoder, Tensors
-from captioner.models.encoder import Encoder
+from captioner.model.config import DecoderConfig, EncoderConfig
+from captioner.networks import build_decoder
+from captioner.networks.decoder import Decoder, Tensors
+from captioner.networks.encoder import Encoder
 from captioner.runtime.graphs import without_weights
 
 

@@ -15,11 +15,11 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from captioner.config import EncoderConfig
 from captioner.errors import CaptionerError, PhotoError
-from captioner.files import cache_folder, write_atomically
 from captioner.images import load_pixels
-from captioner.parallel import batches, ordered_map
+from captioner.io.files import cache_folder, write_atomically
+from captioner.io.parallel import batches, ordered_map
+from captioner.model.config import EncoderConfig
 from captioner.runtime import Encode
 from captioner.runtime.sessions import PREPARATION
 

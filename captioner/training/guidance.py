@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from captioner.grammar import Grammar
+from captioner.decoding.filters import Grammar
+from captioner.model.vocabulary import SPECIAL, Vocabulary
 from captioner.training.corpus import Item
-from captioner.vocabulary import SPECIAL, Vocabulary
 
 MIN_PHOTOS = 1000  # with fewer, the probes point worse than attention that is left alone
 RIDGE = 0.3

@@ -9,14 +9,14 @@ import torch
 from PIL import Image, ImageEnhance
 from torch import Tensor
 
-from captioner.config import EncoderConfig
 from captioner.images import load_pixels, open_photo
-from captioner.models.encoder import Encoder
+from captioner.model.config import EncoderConfig
+from captioner.networks.encoder import Encoder
 from captioner.runtime.torch_runtime import TorchEncoder
 from captioner.training.corpus import Item
 from captioner.training.features import FeatureCache
-from captioner.training.imagined import Imagined
 from captioner.training.settings import Settings
+from captioner.training.text_only import TextSummaries
 
 SMALLEST_CROP = 0.8  # of each side; a smaller crop cuts off what the captions name
 
@@ -30,7 +30,7 @@ class Inputs:
     """Taken once, so that a photo which is touched during the run is still found."""
     spread: float
     """The deviation of the summaries' values about their mean."""
-    imagined: Imagined | None
+    imagined: TextSummaries | None
     tuned: Encoder | None
     """The encoder, when it is being fine-tuned."""
     device: torch.device

@@ -14,17 +14,17 @@ from torch.nn.parallel import DistributedDataParallel
 from tqdm import tqdm
 
 from captioner.datasets import Example
+from captioner.decoding.filters import Grammar
+from captioner.decoding.options import Options
+from captioner.decoding.search import Plan, search
 from captioner.errors import CaptionerError
 from captioner.evaluation.metrics import score
-from captioner.grammar import Grammar
-from captioner.options import Options
-from captioner.parallel import batches
+from captioner.io.parallel import batches
 from captioner.runtime.torch_runtime import TorchDecoder
-from captioner.search import Plan, search
 from captioner.training.corpus import Corpus, Item, epoch_batches
-from captioner.training.machines import Team, half_precision, mixed_precision
+from captioner.training.distributed import Processes, half_precision, mixed_precision
 from captioner.training.objective import Objective
-from captioner.training.rewards import Critic
+from captioner.training.rewards import Rewards
 from captioner.training.run_folder import Record, RunFolder
 
 WARM_UP_SHARE = 0.05
@@ -40,7 +40,7 @@ class Trainer:
     corpus: Corpus
     validation: Sequence[Example]
     folder: RunFolder
-    team: Team
+    processes: Processes
     save_model: Callable[[], None]
 
     def __post_init__(self) -> None:
@@ -52,12 +52,12 @@ class Trainer:
             name: value for name, value in self.objective.named_parameters() if value.requires_grad
         }
         self.optimizer = self._optimizer()
-        needs_scaling = settings.mixed_precision and half_precision(self.team.device) == torch.float16
-        self.scaler = torch.amp.GradScaler(self.team.device.type, enabled=needs_scaling)
+        needs_scaling = settings.mixed_precision and half_precision(self.processes.device) == torch.float16
+        self.scaler = torch.amp.GradScaler(self.processes.device.type, enabled=needs_scaling)
         self.progress: Record = {"step": 0, "seconds": 0.0, "sums": [0.0, 0.0], "history": [], "best": None}
 
     def run(self) -> None:
-        if state := self.team.from_leader(self.folder.load_state):
+        if state := self.processes.from_leader(self.folder.load_state):
             self.objective.load_state_dict(state["weights"], strict=False)
             self.optimizer.load_state_dict(state["optimizer"])
             self.scaler.load_state_dict(state["scaler"])
@@ -66,16 +66,16 @@ class Trainer:
                 "Resuming after step %d of %d.", self.progress["step"], self.epochs * self.steps_per_epoch
             )
         module: nn.Module = self.objective
-        if self.team.size > 1:
+        if self.processes.size > 1:
             module = DistributedDataParallel(module, broadcast_buffers=False, find_unused_parameters=True)
         self._save_state()
         for epoch in range(self.progress["step"] // self.steps_per_epoch, self.epochs):
             self._train_epoch(module, epoch)
-            if self.team.leads:
+            if self.processes.leads:
                 self._close_epoch(epoch)
             self.progress["sums"] = [0.0, 0.0]
             self._save_state()
-            self.team.wait()
+            self.processes.wait()
 
     def _train_epoch(self, module: nn.Module, epoch: int) -> None:
         order = epoch_batches(
@@ -83,7 +83,7 @@ class Trainer:
         )
         critic = self._critic if epoch >= self.likelihood_epochs else None
         done = self.progress["step"] % self.steps_per_epoch
-        title, hidden = f"Epoch {epoch + 1}/{self.epochs}", None if self.team.leads else True
+        title, hidden = f"Epoch {epoch + 1}/{self.epochs}", None if self.processes.leads else True
         bar = tqdm(order[done:], title, len(order), leave=False, unit="step", initial=done, disable=hidden)
         for parts in bar:
             # Saved before a step and never after one, so that an epoch's last step is always validated.
@@ -95,16 +95,16 @@ class Trainer:
             total, count = self.progress["sums"]
             bar.set_postfix_str(f"{'reward' if critic else 'loss'} {total / count:.3f}", refresh=False)
 
-    def _step(self, module: nn.Module, parts: list[list[Item]], critic: Critic | None) -> None:
-        step, team = self.progress["step"], self.team
+    def _step(self, module: nn.Module, parts: list[list[Item]], critic: Rewards | None) -> None:
+        step, processes = self.progress["step"], self.processes
         self._schedule(step)
-        torch.manual_seed(np.random.default_rng([self.settings.seed, step, team.rank]).integers(2**62))
-        own = [share for part in parts if (share := part[team.rank :: team.size])]
-        with mixed_precision(team.device, self.settings.mixed_precision):
+        torch.manual_seed(np.random.default_rng([self.settings.seed, step, processes.rank]).integers(2**62))
+        own = [share for part in parts if (share := part[processes.rank :: processes.size])]
+        with mixed_precision(processes.device, self.settings.mixed_precision):
             outcome = module(own, step, critic)
-        loss, tokens, *sums = team.total(outcome.loss.item(), *outcome[1:])
+        loss, tokens, *sums = processes.total(outcome.loss.item(), *outcome[1:])
         # DistributedDataParallel averages over processes; we want the mean over all of their tokens.
-        self.scaler.scale(outcome.loss * team.size / tokens).backward()
+        self.scaler.scale(outcome.loss * processes.size / tokens).backward()
         self.scaler.unscale_(self.optimizer)
         norm = nn.utils.clip_grad_norm_(self.trained.values(), 1.0).item()
         if not math.isfinite(loss) or not (math.isfinite(norm) or self.scaler.is_enabled()):
@@ -147,8 +147,8 @@ class Trainer:
             group["lr"] = share * (settings.encoder_learning_rate if group["owner"] == "encoder" else rate)
 
     @cached_property
-    def _critic(self) -> Critic:
-        return Critic(self.corpus)
+    def _critic(self) -> Rewards:
+        return Rewards(self.corpus)
 
     def _close_epoch(self, epoch: int) -> None:
         progress = self.progress
@@ -175,18 +175,18 @@ class Trainer:
     def _validate(self) -> dict[str, float]:
         if len(self.validation) < 2:  # CIDEr needs other photos to weigh words against
             return {}
-        decoder = TorchDecoder(self.objective.decoder.eval(), self.team.device)
+        decoder = TorchDecoder(self.objective.decoder.eval(), self.processes.device)
         plan = Plan(Options.beam, self.corpus.max_length, grammar=Grammar(self.corpus.vocabulary))
         texts = []
         for paths in batches((example.path for example in self.validation if example.path), 32):
-            with mixed_precision(self.team.device, self.settings.mixed_precision):
+            with mixed_precision(self.processes.device, self.settings.mixed_precision):
                 found = search(decoder, *self.objective.inputs.plain(paths), plan)
             texts += [" ".join(self.corpus.vocabulary.decode(best.tokens)) for best, *_ in found]
         return score(texts, [example.captions for example in self.validation])
 
     def _save_state(self) -> None:
         self._saved_at = time.monotonic()
-        if self.team.leads:
+        if self.processes.leads:
             weights = {name: value.detach() for name, value in self.trained.items()}
             parts = {"optimizer": self.optimizer.state_dict(), "scaler": self.scaler.state_dict()}
             self.folder.save_state({"weights": weights, "progress": self.progress, **parts})

@@ -7,13 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from captioner.models.decoder import Decoder
+from captioner.model.vocabulary import PAD
+from captioner.networks.decoder import Decoder
 from captioner.runtime.torch_runtime import TorchDecoder
 from captioner.training.corpus import Item
 from captioner.training.guidance import Guide
 from captioner.training.inputs import Inputs
-from captioner.training.rewards import Critic, advantages
-from captioner.vocabulary import PAD
+from captioner.training.rewards import Rewards, advantages
 
 
 class Outcome(NamedTuple):
@@ -34,7 +34,7 @@ class Objective(nn.Module):
         self.decoder, self.encoder, self.guide = decoder, inputs.tuned, guide
         self.inputs, self.settings = inputs, inputs.settings
 
-    def forward(self, parts: Sequence[Sequence[Item]], step: int, critic: Critic | None) -> Outcome:
+    def forward(self, parts: Sequence[Sequence[Item]], step: int, critic: Rewards | None) -> Outcome:
         loss = (
             0 * self.decoder.word_bias.sum()
         )  # a process whose share is empty still joins the backward pass

@@ -9,31 +9,35 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from captioner.checkpoint import Checkpoint, StoredEncoder, digest_of, save_checkpoint
-from captioner.config import DEFAULT_ENCODER
 from captioner.datasets import Example
 from captioner.errors import UsageError
-from captioner.models import build_decoder, load_weights
-from captioner.models.decoder import Decoder
-from captioner.parallel import core_count
+from captioner.io.parallel import core_count
+from captioner.model.checkpoint import Checkpoint, StoredEncoder, digest_of, save_checkpoint
+from captioner.model.config import DEFAULT_ENCODER
+from captioner.networks import build_decoder, load_weights
+from captioner.networks.decoder import Decoder
 from captioner.training import guidance
 from captioner.training.corpus import Corpus, build_corpus, read_examples
+from captioner.training.distributed import Processes
 from captioner.training.encoders import choose_encoder, fast_encoder, tunable_encoder
 from captioner.training.features import FeatureCache, photo_key
-from captioner.training.imagined import imagine, read_caption_groups
 from captioner.training.inputs import Inputs
 from captioner.training.loop import Trainer
-from captioner.training.machines import Team
 from captioner.training.objective import Objective
-from captioner.training.packing import Packer
 from captioner.training.run_folder import Record, RunFolder
+from captioner.training.saving import ModelSaver
 from captioner.training.settings import Settings
+from captioner.training.text_only import imagine, read_caption_groups
 
 log = logging.getLogger(__name__)
 
 
 def train(
-    sources: Sequence[Path], output: Path, settings: Settings, initial: Checkpoint | None, team: Team
+    sources: Sequence[Path],
+    output: Path,
+    settings: Settings,
+    initial: Checkpoint | None,
+    processes: Processes,
 ) -> None:
     examples, validation = read_examples(sources)
     extra = settings.captions_without_photos
@@ -41,17 +45,19 @@ def train(
     settings = settings.suited(len(examples), sum(len(example.captions) for example in examples))
     folder, identity = RunFolder(output), _identity(settings, examples + validation, photoless, initial)
     folder.check(identity)
-    team.wait()
+    processes.wait()
 
-    with folder.claimed() if team.leads else nullcontext():
+    with folder.claimed() if processes.leads else nullcontext():
         name = settings.encoder or DEFAULT_ENCODER
-        encoder = team.from_leader(lambda: initial.encoder if initial else choose_encoder(name, examples))
+        encoder = processes.from_leader(
+            lambda: initial.encoder if initial else choose_encoder(name, examples)
+        )
         tuned = tunable_encoder(encoder, settings.fine_tune_stages) if settings.fine_tune_stages else None
         if photoless and (encoder.config.architecture != DEFAULT_ENCODER or encoder.weights or tuned):
             raise UsageError(f"captions_without_photos needs the frozen encoder {DEFAULT_ENCODER}")
 
         paths = [example.path for example in examples + validation if example.path]
-        cache, keys = _extract(paths, encoder, team)
+        cache, keys = _extract(paths, encoder, processes)
         examples = [example for example in examples if example.path in keys]
         validation = [example for example in validation if example.path in keys]
         corpus = build_corpus(examples, photoless, settings.min_word_count or 1, initial)
@@ -61,20 +67,25 @@ def train(
         decoder = _decoder(settings, encoder, corpus, initial)
         if initial is None:
             decoder.standardize(cache.read(sample_keys[:: len(sample_keys) // 200 + 1])[0], summaries)
-        imagined = imagine(photoless, corpus, summaries, team.device) if photoless else None
+        imagined = imagine(photoless, corpus, summaries, processes.device) if photoless else None
         spread = 1 / decoder.summary_scale.item()
-        inputs = Inputs(settings, encoder.config, cache, keys, spread, imagined, tuned, team.device)
+        inputs = Inputs(settings, encoder.config, cache, keys, spread, imagined, tuned, processes.device)
         guided = (
             settings.guidance and settings.decoder.has_attention and len(summaries) >= guidance.MIN_PHOTOS
         )
         guide = guidance.Guide(corpus.sample, mean_cells, corpus.vocabulary) if guided else None
 
-        objective = Objective(decoder, inputs, guide).to(team.device)
-        packer = Packer(encoder, decoder, corpus, inputs, summaries, initial)
-        if team.leads:
+        objective = Objective(decoder, inputs, guide).to(processes.device)
+        saver = ModelSaver(encoder, decoder, corpus, inputs, summaries, initial)
+        if processes.leads:
             folder.write_settings(identity)
         Trainer(
-            objective, corpus, validation, folder, team, lambda: save_checkpoint(packer.checkpoint(), output)
+            objective,
+            corpus,
+            validation,
+            folder,
+            processes,
+            lambda: save_checkpoint(saver.checkpoint(), output),
         ).run()
     log.info("The model is in %s. Try it with: captioner caption PHOTO --model %s", output, output)
 
@@ -91,19 +102,23 @@ def _identity(
     }
 
 
-def _extract(paths: list[Path], encoder: StoredEncoder, team: Team) -> tuple[FeatureCache, dict[Path, int]]:
+def _extract(
+    paths: list[Path], encoder: StoredEncoder, processes: Processes
+) -> tuple[FeatureCache, dict[Path, int]]:
     """The filled feature cache, and the keys of the photos that could be read."""
-    cache = FeatureCache(encoder.config, encoder.digest + ("" if team.device.type == "cpu" else "-float"))
-    shares = [slice(team.rank, None, team.size)]
-    if team.size > team.local_size:  # machines that share no disk then each do what they still lack
-        shares.append(slice(team.local_rank, None, team.local_size))
+    cache = FeatureCache(
+        encoder.config, encoder.digest + ("" if processes.device.type == "cpu" else "-float")
+    )
+    shares = [slice(processes.rank, None, processes.size)]
+    if processes.size > processes.local_size:  # machines that share no disk then each do what they still lack
+        shares.append(slice(processes.local_rank, None, processes.local_size))
     for share in shares:
         own = cache.missing(paths)[share]
-        team.wait()  # so that all agree on what is missing
+        processes.wait()  # so that all agree on what is missing
         if own:
             log.info("Encoding %s photos. This happens once.", f"{len(own):,}")
-            cache.add(own, fast_encoder(encoder, team.device), core_count(), team.leads)
-        team.wait()
+            cache.add(own, fast_encoder(encoder, processes.device), core_count(), processes.leads)
+        processes.wait()
         cache.refresh()
     return cache, {path: key for path in paths if (key := photo_key(path)) in cache}
 

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from captioner.decoding.filters import Grammar
+from captioner.decoding.search import Decoder, Plan, search
 from captioner.evaluation.cider import Cider
 from captioner.evaluation.objects import ObjectNames
 from captioner.evaluation.tokenizer import tokenize
-from captioner.grammar import Grammar
-from captioner.search import Decoder, Plan, search
 from captioner.training.corpus import Corpus, Item, padded
 
 CANDIDATES = 5
@@ -20,7 +20,7 @@ CANDIDATES = 5
 INVENTION_PENALTY = 0.3
 
 
-class Critic:
+class Rewards:
     def __init__(self, corpus: Corpus) -> None:
         self._vocabulary, self._names = corpus.vocabulary, ObjectNames()
         self._cider = Cider([_ended(text) for text in item.captions] for item in corpus.items)

@@ -11,9 +11,9 @@ from typing import Any
 import torch
 from filelock import FileLock, Timeout
 
-from captioner.checkpoint import CONFIG
 from captioner.errors import CaptionerError
-from captioner.files import write_atomically
+from captioner.io.files import write_atomically
+from captioner.model.checkpoint import CONFIG
 
 SETTINGS, METRICS, CURVES, STATE, LOCK = "settings.json", "metrics.jsonl", "curves.png", "resume.pt", ".lock"
 STATE_FORMAT = 1

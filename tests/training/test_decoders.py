@@ -7,17 +7,17 @@ import pytest
 import torch
 from torch.nn import functional
 
-from captioner.config import DecoderConfig, EncoderConfig
-from captioner.models import build_decoder
-from captioner.models.decoder import dropout
+from captioner.decoding.search import Plan, search
+from captioner.model.config import DecoderConfig, EncoderConfig
+from captioner.model.vocabulary import END, START
+from captioner.networks import build_decoder
+from captioner.networks.decoder import dropout
 from captioner.runtime.graphs import with_weights
 from captioner.runtime.onnx_runtime import OnnxDecoder
 from captioner.runtime.quantization import quantize_decoder
 from captioner.runtime.torch_runtime import TorchDecoder
-from captioner.search import Plan, search
 from captioner.training.export import export_decoder
 from captioner.training.objective import WordLoss
-from captioner.vocabulary import END, START
 
 ENCODER = EncoderConfig("none", None, None, 32, (0,), (1,), rows=2, columns=3, channels=80, summary_width=12)
 WORDS = 8

@@ -7,9 +7,9 @@ import torchvision
 from safetensors.torch import save_file
 
 import captioner
-from captioner.checkpoint import load_checkpoint
 from captioner.errors import CaptionerError, UsageError
 from captioner.images import load_pixels
+from captioner.model.checkpoint import load_checkpoint
 from captioner.runtime.onnx_runtime import OnnxEncoder
 from captioner.runtime.torch_runtime import load_encoder
 from captioner.training.encoders import calibrated, describe_encoder, tunable_encoder

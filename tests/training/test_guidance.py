@@ -3,10 +3,10 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from captioner.model.vocabulary import Vocabulary
+from captioner.training.confidence import fit_agreement
 from captioner.training.corpus import make_items
 from captioner.training.guidance import Guide
-from captioner.training.trust import fit_agreement
-from captioner.vocabulary import Vocabulary
 
 
 def test_attention_is_pulled_to_the_cell_that_holds_the_word_s_object():

@@ -14,8 +14,8 @@ import torch
 from PIL import Image
 
 import captioner
-from captioner.checkpoint import load_checkpoint
 from captioner.cli import main
+from captioner.model.checkpoint import load_checkpoint
 from captioner.training.loop import Trainer
 
 

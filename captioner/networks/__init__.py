@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import nn
 
-from captioner.config import DecoderConfig, EncoderConfig
-from captioner.models.decoder import Decoder
-from captioner.models.recurrent import RecurrentDecoder
-from captioner.models.transformer import TransformerDecoder
+from captioner.model.config import DecoderConfig, EncoderConfig
+from captioner.networks.decoder import Decoder
+from captioner.networks.recurrent import RecurrentDecoder
+from captioner.networks.transformer import TransformerDecoder
 
 
 def build_decoder(config: DecoderConfig, encoder: EncoderConfig, words: int) -> Decoder:

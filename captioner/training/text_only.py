@@ -16,15 +16,15 @@ import safetensors.torch
 import torch
 from tqdm import tqdm
 
-from captioner.checkpoint import digest_of
-from captioner.config import DEFAULT_ENCODER, DEFAULT_ENCODER_REVISION
 from captioner.datasets.entries import read_text
 from captioner.errors import CaptionerError
-from captioner.files import cache_folder, write_atomically
-from captioner.hub import hub_file
-from captioner.parallel import batches
+from captioner.io.files import cache_folder, write_atomically
+from captioner.io.parallel import batches
+from captioner.model.checkpoint import digest_of
+from captioner.model.config import DEFAULT_ENCODER, DEFAULT_ENCODER_REVISION
+from captioner.model.hub import hub_file
 from captioner.training.corpus import Corpus
-from captioner.training.machines import mixed_precision
+from captioner.training.distributed import mixed_precision
 
 Groups = Sequence[Sequence[str]]
 
@@ -33,7 +33,7 @@ PAIRS = 5000
 
 
 @dataclass(frozen=True, eq=False)
-class Imagined:
+class TextSummaries:
     expected: np.ndarray
     """(groups, S): the most likely summary of each group's photo."""
     residuals: np.ndarray
@@ -56,7 +56,7 @@ def read_caption_groups(path: Path) -> list[list[str]]:
     return list(groups.values())
 
 
-def imagine(groups: Groups, corpus: Corpus, summaries: np.ndarray, device: torch.device) -> Imagined:
+def imagine(groups: Groups, corpus: Corpus, summaries: np.ndarray, device: torch.device) -> TextSummaries:
     """Summaries for `groups`, learned from the captions and the `summaries` of the corpus's sample."""
     paired, summaries = [item.captions for item in corpus.sample[:PAIRS]], summaries[:PAIRS]
     texts, wanted = embed_groups(paired, device), embed_groups(groups, device)
@@ -66,7 +66,7 @@ def imagine(groups: Groups, corpus: Corpus, summaries: np.ndarray, device: torch
     identity = np.eye(texts.shape[1], dtype=np.float32)
     mapping = identity * (texts * photos).sum() / (texts * texts).sum()
     mapping += np.linalg.solve(texts.T @ texts + RIDGE * identity, texts.T @ (photos - texts @ mapping))
-    return Imagined(wanted @ mapping + photo_mean, photos - texts @ mapping)
+    return TextSummaries(wanted @ mapping + photo_mean, photos - texts @ mapping)
 
 
 def embed_groups(groups: Groups, device: torch.device) -> np.ndarray:

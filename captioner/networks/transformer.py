@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from captioner.config import DecoderConfig, EncoderConfig
-from captioner.models.decoder import Decoder, Tensors, dropout
+from captioner.model.config import DecoderConfig, EncoderConfig
+from captioner.networks.decoder import Decoder, Tensors, dropout
 
 
 class Block(nn.Module):

@@ -9,8 +9,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from captioner.grammar import Grammar
-from captioner.vocabulary import END, PAD, START, UNKNOWN
+from captioner.decoding.filters import Grammar
+from captioner.model.vocabulary import END, PAD, START, UNKNOWN
 
 # A runtime's own arrays. Search only indexes their leading axes, with NumPy indices.
 Arrays = tuple[Any, ...]

@@ -6,11 +6,11 @@ from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
-from captioner.batch import xmp
-from captioner.batch.formats import encode, one_line
 from captioner.errors import PhotoError
-from captioner.files import write_atomically
-from captioner.folders import is_ignored, is_photo, split_suffix
+from captioner.io.files import write_atomically
+from captioner.io.folders import is_ignored, is_photo, split_suffix
+from captioner.library import xmp
+from captioner.library.formats import encode, one_line
 
 log = logging.getLogger(__name__)
 

@@ -1,17 +1,17 @@
-"""Fitting what `captioner.confidence` reads: two linear maps of the encoder's summary."""
+"""Fitting what `captioner.model.confidence` reads: two linear maps of the encoder's summary."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from captioner.checkpoint import Tensors
-from captioner.confidence import screened_out
 from captioner.evaluation.cider import Cider
 from captioner.evaluation.tokenizer import tokenize
 from captioner.images import load_pixels
-from captioner.parallel import batches
+from captioner.io.parallel import batches
+from captioner.model.checkpoint import Tensors
+from captioner.model.confidence import screened_out
 from captioner.runtime import Encode
-from captioner.training.drawings import KINDS
+from captioner.training.non_photos import KINDS
 
 DRAWN_OF_EACH_KIND = 48
 # On a scale where the mean training photo is 0 and the mean drawn picture is 1.

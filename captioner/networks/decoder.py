@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from captioner.config import DecoderConfig, EncoderConfig
+from captioner.model.config import DecoderConfig, EncoderConfig
 
 Tensors = tuple[Tensor, ...]
 

@@ -10,13 +10,13 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from captioner.batch.formats import Record, one_line
-from captioner.batch.inputs import Inputs
-from captioner.batch.origin import Origin
-from captioner.batch.output import Output, unwritable
-from captioner.batch.pictures import Pictures
-from captioner.batch.sidecars import Sidecars
 from captioner.errors import PhotoError
+from captioner.library.formats import Record, one_line
+from captioner.library.inputs import Inputs
+from captioner.library.origin import Origin
+from captioner.library.output import Output, unwritable
+from captioner.library.pictures import Pictures
+from captioner.library.sidecars import Sidecars
 from captioner.results import Caption
 
 log = logging.getLogger(__name__)

@@ -13,11 +13,11 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from captioner.config import DecoderConfig, EncoderConfig, ModelConfig
 from captioner.errors import CaptionerError
-from captioner.files import write_atomically
-from captioner.hub import hub_file
-from captioner.vocabulary import SPECIAL, Vocabulary
+from captioner.io.files import write_atomically
+from captioner.model.config import DecoderConfig, EncoderConfig, ModelConfig
+from captioner.model.hub import hub_file
+from captioner.model.vocabulary import SPECIAL, Vocabulary
 
 FORMAT = 1
 BUNDLED = ("transformer", "lstm")
@@ -88,7 +88,7 @@ def pretrained_weights(path: Path) -> Tensors:
 def model_folder(model: str | os.PathLike[str]) -> Path:
     """Where a bundled name or a path leads."""
     if model in BUNDLED:
-        package = Path(__file__).parent
+        package = Path(__file__).parents[1]
         # A wheel holds the models inside the package, and a checkout beside it.
         return (package if (package / "checkpoints").is_dir() else package.parent) / "checkpoints" / model
     if not (Path(model) / CONFIG).is_file():

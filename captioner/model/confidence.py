@@ -1,8 +1,8 @@
-"""How far to trust a caption. `training.trust` fits the tensors that these functions read."""
+"""How far to trust a caption. `training.confidence` fits the tensors that these functions read."""
 
 import numpy as np
 
-from captioner.checkpoint import Tensors
+from captioner.model.checkpoint import Tensors
 
 # These give the two kinds of evidence about equal say. They were chosen on COCO's val photos.
 LOG_PROBABILITY_WEIGHT = 1 / 3

@@ -5,21 +5,21 @@ from functools import cached_property
 
 import numpy as np
 
-from captioner.checkpoint import Checkpoint, StoredEncoder, Tensors
-from captioner.models.decoder import Decoder
-from captioner.parallel import batches
+from captioner.io.parallel import batches
+from captioner.model.checkpoint import Checkpoint, StoredEncoder, Tensors
+from captioner.networks.decoder import Decoder
 from captioner.runtime import Encode
+from captioner.training.confidence import fit_agreement, fit_screen, suits
 from captioner.training.corpus import Corpus
 from captioner.training.encoders import fast_encoder, with_tuning
 from captioner.training.export import export_decoder
 from captioner.training.inputs import Inputs
-from captioner.training.trust import fit_agreement, fit_screen, suits
 
 TUNED_SAMPLE_PHOTOS = 256  # these go through the encoder at each save
 
 
 @dataclass
-class Packer:
+class ModelSaver:
     encoder: StoredEncoder
     decoder: Decoder
     corpus: Corpus

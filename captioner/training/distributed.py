@@ -19,7 +19,7 @@ Shared = TypeVar("Shared")
 
 
 @dataclass(frozen=True)
-class Team:
+class Processes:
     device: torch.device
     rank: int = 0
     size: int = 1
@@ -51,10 +51,10 @@ class Team:
 
 
 @contextmanager
-def joined_team(device_name: str | None) -> Iterator[Team]:
+def joined_processes(device_name: str | None) -> Iterator[Processes]:
     device = find_device(device_name or ("cuda" if torch.cuda.is_available() else "cpu"))
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
-        yield Team(device)
+        yield Processes(device)
         return
     local_rank, local_size = int(os.environ["LOCAL_RANK"]), int(os.environ["LOCAL_WORLD_SIZE"])
     if device.type == "cuda":
@@ -62,7 +62,7 @@ def joined_team(device_name: str | None) -> Iterator[Team]:
         torch.cuda.set_device(device)
     distributed.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=PATIENCE)
     try:
-        yield Team(device, distributed.get_rank(), distributed.get_world_size(), local_rank, local_size)
+        yield Processes(device, distributed.get_rank(), distributed.get_world_size(), local_rank, local_size)
     finally:
         distributed.destroy_process_group()
 

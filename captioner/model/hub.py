@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from captioner.errors import CaptionerError
-from captioner.files import cache_folder
+from captioner.io.files import cache_folder
 
 WEIGHTS = "model.safetensors"
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from captioner.vocabulary import END, Vocabulary
+from captioner.model.vocabulary import END, Vocabulary
 
 ARTICLES = "a an the"
 CONJUNCTIONS = "and or"

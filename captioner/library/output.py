@@ -9,11 +9,11 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from captioner.batch.formats import Format, Record, encode
 from captioner.errors import CaptionerError, UsageError
-from captioner.files import replacing
-from captioner.folders import split_suffix
 from captioner.images import PHOTO_SUFFIXES
+from captioner.io.files import replacing
+from captioner.io.folders import split_suffix
+from captioner.library.formats import Format, Record, encode
 from captioner.results import Caption
 
 log = logging.getLogger(__name__)

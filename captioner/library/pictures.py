@@ -6,8 +6,8 @@ from pathlib import Path
 
 from PIL import Image
 
-from captioner.files import write_atomically
 from captioner.images import open_photo
+from captioner.io.files import write_atomically
 from captioner.overlay import OVERLAY_SUFFIX, PANEL_SIDE, word_panels
 from captioner.results import Caption
 

@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 import torch
 
-from captioner.checkpoint import load_checkpoint
 from captioner.cli import main
 from captioner.datasets import read_dataset
 from captioner.errors import CaptionerError
+from captioner.model.checkpoint import load_checkpoint
 from captioner.training.corpus import build_corpus
 from captioner.training.encoders import fast_encoder
 from captioner.training.features import FeatureCache, photo_key
-from captioner.training.imagined import imagine, read_caption_groups
+from captioner.training.text_only import imagine, read_caption_groups
 
 CPU = torch.device("cpu")
 

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from captioner.batch.formats import name_hash
 from captioner.errors import PhotoError
-from captioner.folders import KINDS, SIDECAR_SUFFIXES, Listing, split_suffix, walk, without_sidecars
+from captioner.io.folders import KINDS, SIDECAR_SUFFIXES, Listing, split_suffix, walk, without_sidecars
+from captioner.library.formats import name_hash
 from captioner.overlay import OVERLAY_SUFFIX
 
 

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
-from captioner.files import write_atomically
+from captioner.io.files import write_atomically
 
 
 class Origin:

@@ -1,0 +1,1 @@
+"""Files, folders and threads: nothing about captions."""
