@@ -16,7 +16,7 @@ from measuring import CAPTIONER
 
 from captioner.datasets import read_dataset
 from captioner.evaluation.metrics import KEYS, Scorer, scores_of
-from captioner.evaluation.uncertainty import Measure, intervals
+from captioner.evaluation.metrics.uncertainty import Measure, intervals
 from captioner.inference import Captioner
 from captioner.model.checkpoint import load_checkpoint
 from captioner.runtime import open_runtime

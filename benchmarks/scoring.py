@@ -17,10 +17,9 @@ from pycocoevalcap.rouge.rouge import Rouge
 from pycocoevalcap.tokenizer.ptbtokenizer import PTBTokenizer
 
 from captioner.datasets import Example, read_dataset
-from captioner.evaluation import ngrams, tokenizer
 from captioner.evaluation.matching import match_results, read_results
-from captioner.evaluation.metrics import KEYS
-from captioner.evaluation.study import Study
+from captioner.evaluation.metrics import KEYS, ngrams, tokenizer
+from captioner.evaluation.scoring import Scoring
 from captioner.evaluation.systems import System
 
 
@@ -28,7 +27,7 @@ def ours(texts: dict[Example, str]) -> tuple[float, list[float]]:
     tokenizer._split.cache_clear()  # each timing starts as cold as a new process
     ngrams._word_key.cache_clear()
     start = time.perf_counter()
-    summary = Study([System("results", texts)], list(texts), {}).summary("all")
+    summary = Scoring([System("results", texts)], list(texts), {}).summary("all")
     return time.perf_counter() - start, [summary[key] for key in KEYS]
 
 

@@ -16,8 +16,8 @@ from pathlib import Path
 from PIL import Image
 
 from captioner.datasets import Example, read_dataset
+from captioner.evaluation.metrics.tokenizer import tokenize
 from captioner.evaluation.objects import ObjectNames
-from captioner.evaluation.tokenizer import tokenize
 from captioner.training.text_only import read_caption_groups
 
 COMMON = {

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from captioner.cli import evaluate, main
+from captioner.cli import main
 from captioner.datasets import read_dataset
 from captioner.errors import PhotoError
-from captioner.evaluation import study
-from captioner.evaluation.charts import length_bands, principal_plane
+from captioner.evaluation import evaluate, scoring
 from captioner.evaluation.metrics import KEYS, score
+from captioner.evaluation.report.charts import length_bands, principal_plane
 from captioner.library.formats import render
 from captioner.results import Caption
 
@@ -54,7 +54,7 @@ class Model:
 @pytest.fixture
 def model(monkeypatch):
     fixed = Model()
-    monkeypatch.setattr(evaluate, "_load", lambda name, device: fixed)
+    monkeypatch.setattr("captioner.inference.load", lambda name, device: fixed)
     return fixed
 
 
@@ -109,6 +109,16 @@ def test_results_need_no_photos_and_their_order_moves_nothing(coco, run):
     table, _ = run(coco, "--results", backwards)
     assert f"{100 * EXPECTED['CIDEr']:.1f} [" in table and summary["signature"] in table
     assert "--results" in run(coco, "--model", "lstm", "--results", backwards, status=2)[1]
+
+
+def test_python_gets_what_the_command_prints_from_names_or_a_loaded_model(coco, run, model):
+    file = results(coco, [(number, "A zebra.") for number in TEXTS])
+    printed, _ = run(coco, "--compare", file, "--json")
+    assert scores(printed) == pytest.approx(EXPECTED)
+    assert evaluate(str(coco), compare=str(file), meteor=False) == printed
+    assert evaluate(coco, Model(), compare=file, meteor=False) == printed
+    swapped = evaluate(coco, results=str(file), compare=coco / "a-model-folder", meteor=False)
+    assert scores(swapped["comparison"]) == scores(printed)
 
 
 @pytest.mark.parametrize("name", ["saved.json", "saved.jsonl", "saved.csv"])
@@ -239,7 +249,7 @@ def test_boxes_give_chair_pointing_and_groups_by_people(coco, run, model):
 
 
 def test_a_broken_java_costs_only_meteor(coco, model, monkeypatch, capsys):
-    monkeypatch.setattr(study, "meteor_command", lambda: [str(coco / "no-java")])
+    monkeypatch.setattr(scoring, "meteor_command", lambda: [str(coco / "no-java")])
     assert main(["evaluate", str(coco), "--json"]) == 0
     printed = capsys.readouterr()
     assert "METEOR is left out" in printed.err and scores(json.loads(printed.out)) == pytest.approx(EXPECTED)

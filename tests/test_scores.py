@@ -9,11 +9,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from captioner.evaluation.cider import Cider
-from captioner.evaluation.meteor import meteor_command, meteor_measures
 from captioner.evaluation.metrics import KEYS, score
-from captioner.evaluation.tokenizer import tokenize
-from captioner.evaluation.uncertainty import Measure, intervals, p_values
+from captioner.evaluation.metrics.cider import Cider
+from captioner.evaluation.metrics.meteor import meteor_command, meteor_measures
+from captioner.evaluation.metrics.tokenizer import tokenize
+from captioner.evaluation.metrics.uncertainty import Measure, intervals, p_values
 
 REFERENCES = [
     ["a dog runs on the grass", "a brown dog is running across a field"],
@@ -166,8 +166,8 @@ def test_meteor_equals_pycocoevalcap():
 def test_the_size_of_a_batch_moves_no_score(monkeypatch):
     candidates = ["a dog runs on the field", "men", "a cat sleeps on the couch"]
     whole = score(candidates, REFERENCES)
-    for module in ("cider", "metrics"):
-        monkeypatch.setattr(f"captioner.evaluation.{module}.PHOTOS_AT_ONCE", 2)
+    for module in ("cider", "scorer"):
+        monkeypatch.setattr(f"captioner.evaluation.metrics.{module}.PHOTOS_AT_ONCE", 2)
     assert score(candidates, REFERENCES) == pytest.approx(whole)
 
 

@@ -1,1 +1,5 @@
-"""COCO's caption metrics, checks against object boxes, and the report."""
+"""Scoring captions: COCO's metrics, checks against object boxes, and the report."""
+
+from captioner.evaluation.job import evaluate
+
+__all__ = ["evaluate"]

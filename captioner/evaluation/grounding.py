@@ -8,9 +8,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from captioner.datasets.boxes import Box
+from captioner.evaluation.metrics.tokenizer import tokenize
+from captioner.evaluation.metrics.uncertainty import Measure, ratio
 from captioner.evaluation.objects import ObjectNames
-from captioner.evaluation.tokenizer import tokenize
-from captioner.evaluation.uncertainty import Measure, ratio
 from captioner.results import Caption
 
 Boxes = Sequence[Sequence[Box] | None]

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from captioner.evaluation.cider import Cider
-from captioner.evaluation.tokenizer import tokenize
+from captioner.evaluation.metrics.cider import Cider
+from captioner.evaluation.metrics.tokenizer import tokenize
 from captioner.images import load_pixels
 from captioner.io.parallel import batches
 from captioner.model.checkpoint import Tensors

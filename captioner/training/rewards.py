@@ -10,9 +10,9 @@ import numpy as np
 
 from captioner.decoding.filters import Grammar
 from captioner.decoding.search import Decoder, Plan, search
-from captioner.evaluation.cider import Cider
+from captioner.evaluation.metrics.cider import Cider
+from captioner.evaluation.metrics.tokenizer import tokenize
 from captioner.evaluation.objects import ObjectNames
-from captioner.evaluation.tokenizer import tokenize
 from captioner.training.corpus import Corpus, Item, padded
 
 CANDIDATES = 5

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from captioner.evaluation.ngrams import ORDERS, Tokens, lengths, overlaps
+from captioner.evaluation.metrics.ngrams import ORDERS, Tokens, lengths, overlaps
 
 COLUMNS = 2 * ORDERS + 1
 

@@ -1,6 +1,6 @@
 """A summary as tables for people, x100 as papers print them. The terminal and the report share these."""
 
-from captioner.evaluation.study import Summary
+from captioner.evaluation.scoring import Summary
 
 LABELS = {
     **{f"Bleu_{order}": f"BLEU-{order}" for order in range(1, 5)},

@@ -10,10 +10,10 @@ from PIL import Image, ImageOps
 
 from captioner.datasets import Example
 from captioner.errors import PhotoError
-from captioner.evaluation.charts import TILE, context_map, length_chart, principal_plane
 from captioner.evaluation.objects import ObjectNames
-from captioner.evaluation.study import Study, Summary
-from captioner.evaluation.table import (
+from captioner.evaluation.outputs import REPORT_OPENING
+from captioner.evaluation.report.charts import TILE, context_map, length_chart, principal_plane
+from captioner.evaluation.report.tables import (
     LABELS,
     Table,
     cell,
@@ -22,14 +22,10 @@ from captioner.evaluation.table import (
     score_table,
     vocabulary_table,
 )
+from captioner.evaluation.scoring import Scoring, Summary
 from captioner.images import open_photo
 from captioner.overlay import fit, heat_map
 from captioner.results import Caption
-
-OPENING = (
-    '<!doctype html>\n<html lang="en"><head><meta charset="utf-8"><meta name="generator" content="captioner">'
-)
-"""By which an earlier report is told from a page that must not be replaced."""
 
 SHOWN_PHOTOS, SHOWN_WORDS, SHOWN_REFERENCES = 6, 4, 5
 PHOTO_SIDE, OVERLAY_SIDE = 420, 240
@@ -82,8 +78,8 @@ def _overlays(image: Image.Image, caption: Caption) -> str:
     return f'<div class="overlays">{"".join(figures)}</div>'
 
 
-def _card(study: Study, example: Example, score: str) -> str:
-    first, *others = study.systems
+def _card(scoring: Scoring, example: Example, score: str) -> str:
+    first, *others = scoring.systems
     picture = overlays = ""
     if image := _open(example, PHOTO_SIDE):
         picture = f'<img alt="{escape(example.name)}" src="{_embedded(fit(image, PHOTO_SIDE))}">'
@@ -97,9 +93,9 @@ def _card(study: Study, example: Example, score: str) -> str:
     )
 
 
-def _extremes(study: Study) -> str:
-    measure = study.measures[0][0]
-    key = "CIDEr" if len(study.examples) > 1 else "ROUGE_L"
+def _extremes(scoring: Scoring) -> str:
+    measure = scoring.measures[0][0]
+    key = "CIDEr" if len(scoring.examples) > 1 else "ROUGE_L"
     scores = measure.reduce(measure.table)[:, measure.keys.index(key)]
     ranked = np.argsort(-scores, kind="stable")
     best = ranked[: min(SHOWN_PHOTOS, (len(ranked) + 1) // 2)]
@@ -109,7 +105,8 @@ def _extremes(study: Study) -> str:
             title,
             f"By each photo's own {LABELS[key]}. The references are listed under the caption.",
             "".join(
-                _card(study, study.examples[row], f"{LABELS[key]} {100 * scores[row]:.0f}") for row in rows
+                _card(scoring, scoring.examples[row], f"{LABELS[key]} {100 * scores[row]:.0f}")
+                for row in rows
             ),
         )
         for title, rows in (("Best photos", best), ("Worst photos", worst))
@@ -129,22 +126,22 @@ def _vocabulary(summary: Summary) -> str:
     )
 
 
-def _map(study: Study) -> str:
+def _map(scoring: Scoring) -> str:
     title = "Map of context vectors"
-    system = next((system for system in study.systems if system.captions), None)
+    system = next((system for system in scoring.systems if system.captions), None)
     if system is None:
         return _section(
             title, "A results file has no context vectors. Score or compare with a model to see them."
         )
 
     def thumbnail(row: int) -> str | None:
-        image = _open(study.examples[row], 2 * TILE)
+        image = _open(scoring.examples[row], 2 * TILE)
         return _embedded(ImageOps.fit(image, (2 * TILE, 2 * TILE))) if image else None
 
     places, share = principal_plane(
-        np.stack([system.captions[example].context for example in study.examples])
+        np.stack([system.captions[example].context for example in scoring.examples])
     )
-    labels = [f"{example.name}: {system.texts[example]}" for example in study.examples]
+    labels = [f"{example.name}: {system.texts[example]}" for example in scoring.examples]
     return _section(
         title,
         "Photos placed by the first two principal components of the encoder's summary of each "
@@ -153,7 +150,7 @@ def _map(study: Study) -> str:
     )
 
 
-def render_report(study: Study, summary: Summary) -> bytes:
+def render_report(scoring: Scoring, summary: Summary) -> bytes:
     title = escape(heading(summary))
     headline = "".join(
         "<div><small>{}</small><b>{}</b><small>{}</small></div>".format(LABELS[key], *cell(summary, key))
@@ -166,9 +163,9 @@ def render_report(study: Study, summary: Summary) -> bytes:
     if "pointing" in summary:
         explanation += " Pointing is how often attention peaks inside the object that a word names."
     parts = [
-        f'{OPENING}<meta http-equiv="Content-Security-Policy" content="{_POLICY}">',
+        f'{REPORT_OPENING}<meta http-equiv="Content-Security-Policy" content="{_POLICY}">',
         f'<meta name="viewport" content="width=device-width, initial-scale=1"><title>{title}</title>',
-        f"<style>{files('captioner.evaluation').joinpath('report.css').read_text()}</style></head><body>",
+        f"<style>{files(__package__).joinpath('page.css').read_text()}</style></head><body>",
         f'<h1>{title}</h1><div class="headline">{headline}</div>',
         *(f'<p class="note">{escape(note)}</p>' for note in summary["notes"]),
         _section("Scores", explanation, _table(score_table(summary))),
@@ -182,11 +179,11 @@ def render_report(study: Study, summary: Summary) -> bytes:
         _section(
             "BLEU against reference length",
             "Photos in bands, by the mean number of words in their references, with 95% intervals.",
-            f'<div class="wide">{length_chart(study)}</div>',
+            f'<div class="wide">{length_chart(scoring)}</div>',
         ),
-        _extremes(study),
+        _extremes(scoring),
         _vocabulary(summary),
-        _map(study),
+        _map(scoring),
         f"<footer>Signature: <code>{escape(summary['signature'])}</code></footer></body></html>\n",
     ]
     return "\n".join(parts).encode(errors="backslashreplace")

@@ -5,7 +5,7 @@ from itertools import chain
 
 import numpy as np
 
-from captioner.evaluation.ngrams import (
+from captioner.evaluation.metrics.ngrams import (
     ORDERS,
     PHOTOS_AT_ONCE,
     Counts,

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from captioner.evaluation.bleu import COLUMNS, bleu, bleu_statistics
-from captioner.evaluation.cider import Cider
-from captioner.evaluation.ngrams import PHOTOS_AT_ONCE, Tokens
-from captioner.evaluation.rouge import rouge
-from captioner.evaluation.tokenizer import tokenize
+from captioner.evaluation.metrics.bleu import COLUMNS, bleu, bleu_statistics
+from captioner.evaluation.metrics.cider import Cider
+from captioner.evaluation.metrics.ngrams import PHOTOS_AT_ONCE, Tokens
+from captioner.evaluation.metrics.rouge import rouge
+from captioner.evaluation.metrics.tokenizer import tokenize
 from captioner.io.parallel import batches
 
 KEYS = ("Bleu_1", "Bleu_2", "Bleu_3", "Bleu_4", "ROUGE_L", "CIDEr")

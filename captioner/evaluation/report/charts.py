@@ -7,9 +7,9 @@ from html import escape
 
 import numpy as np
 
-from captioner.evaluation.study import Study
-from captioner.evaluation.table import photos
-from captioner.evaluation.uncertainty import intervals
+from captioner.evaluation.metrics.uncertainty import intervals
+from captioner.evaluation.report.tables import photos
+from captioner.evaluation.scoring import Scoring
 
 BANDS = 7
 PHOTOS_IN_BAND = 30
@@ -28,14 +28,14 @@ def _text(x: float, y: float, content: str, anchor: str = "middle") -> str:
     return f'<text x="{x:.0f}" y="{y:.0f}" text-anchor="{anchor}">{escape(content)}</text>'
 
 
-def length_chart(study: Study) -> str:
-    lengths = np.array([sum(map(len, group)) / len(group) for group in study.scorer.references])
+def length_chart(scoring: Scoring) -> str:
+    lengths = np.array([sum(map(len, group)) / len(group) for group in scoring.scorer.references])
     bands = length_bands(lengths)
     series = []
-    for measures in study.measures:
+    for measures in scoring.measures:
         parts = [measures[0].of(rows.tolist()) for rows in bands]
         key = measures[0].keys.index("Bleu_4")
-        values = [(part.values()[key], intervals(part, study.seed)[key]) for part in parts]
+        values = [(part.values()[key], intervals(part, scoring.seed)[key]) for part in parts]
         series.append(100 * np.array([[value, *(bounds or [value, value])] for value, bounds in values]))
     top = 10 * max(1, math.ceil(np.max(series) / 10))
     floor = HEIGHT - MARGIN - 10
@@ -52,7 +52,7 @@ def length_chart(study: Study) -> str:
         ends = dict.fromkeys(f"{length:.1f}" for length in (lengths[rows].min(), lengths[rows].max()))
         shapes.append(_text(x, floor + 24, " to ".join(ends)))
         shapes.append(_text(x, floor + 44, photos(len(rows))))
-    for number, (system, points) in enumerate(zip(study.systems, series, strict=True)):
+    for number, (system, points) in enumerate(zip(scoring.systems, series, strict=True)):
         places = across + 10 * number
         line = " ".join(f"{x:.0f},{height(y):.0f}" for x, y in zip(places, points[:, 0], strict=True))
         shapes.append(f'<g class="series{number}"><polyline points="{line}"/>')

@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 
 from captioner.errors import CaptionerError
-from captioner.evaluation.ngrams import Tokens
-from captioner.evaluation.uncertainty import Measure
+from captioner.evaluation.metrics.ngrams import Tokens
+from captioner.evaluation.metrics.uncertainty import Measure
 
 ALPHA, BETA, GAMMA, DELTA = 0.85, 0.2, 0.6, 0.75
 STAGE_WEIGHTS = np.array([1.0, 0.6, 0.8, 0.6])  # exact, stem, synonym, paraphrase

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from captioner.evaluation.ngrams import Tokens
+from captioner.evaluation.metrics.ngrams import Tokens
 
 BETA = 1.2
 

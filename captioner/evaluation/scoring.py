@@ -13,11 +13,11 @@ from captioner.datasets import Example
 from captioner.datasets.boxes import Box
 from captioner.errors import CaptionerError
 from captioner.evaluation.grounding import chair_measure, has_people, pointing_measure
-from captioner.evaluation.meteor import meteor_command, meteor_measures
 from captioner.evaluation.metrics import KEYS, Scorer, scores_of
+from captioner.evaluation.metrics.meteor import meteor_command, meteor_measures
+from captioner.evaluation.metrics.tokenizer import tokenize
+from captioner.evaluation.metrics.uncertainty import RESAMPLES, Measure, intervals, p_values
 from captioner.evaluation.systems import System
-from captioner.evaluation.tokenizer import tokenize
-from captioner.evaluation.uncertainty import RESAMPLES, Measure, intervals, p_values
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +31,7 @@ def _numbers(keys: Sequence[str], values: Sequence[float]) -> dict[str, float | 
     return {key: None if math.isnan(value) else float(value) for key, value in zip(keys, values, strict=True)}
 
 
-class Study:
+class Scoring:
     """Scores the photos of `wanted` that every system captioned. A second system is the one compared with."""
 
     def __init__(
@@ -49,6 +49,8 @@ class Study:
         if not self.examples:
             names = " and ".join(system.name for system in systems)
             raise CaptionerError(f"none of the {len(wanted):,} photos to score has a caption from {names}")
+        models = [system for system in systems if system.captions]
+        self.unread = sum(any(example not in model.texts for model in models) for example in wanted)
         self.boxes = [boxes.get(example) for example in self.examples]
         self.seen = [any(system.has_seen(example) for system in systems) for example in self.examples]
         self.scorer = Scorer([example.captions for example in self.examples])
@@ -170,6 +172,7 @@ class Study:
             "system": self.systems[0].name,
             "split": split,
             "images_in_split": self.wanted,
+            "images_unread": self.unread,
             "images_trained_on": sum(self.seen),
             **self._scores(self.measures[0]),
             "groups": self._groups(),

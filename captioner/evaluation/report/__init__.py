@@ -1,0 +1,1 @@
+"""An evaluation for people to read: tables, charts and a self-contained page."""
