@@ -17,8 +17,9 @@ def shared():
 
 
 @pytest.fixture(scope="session")
-def sample_photos(shared):
-    return sorted((shared / "sample" / "val").glob("*.jpg"))
+def sample_photos():
+    """The four bundled examples, which a plain clone has."""
+    return sorted((Path(__file__).resolve().parents[1] / "captioner" / "demo" / "examples").glob("*.jpg"))
 
 
 @pytest.fixture(scope="session", autouse=True)

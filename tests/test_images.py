@@ -12,9 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
-from captioner import images
 from captioner.errors import PhotoError
-from captioner.images import PHOTO_SUFFIXES, load_pixels, open_photo
+from captioner.images import PHOTO_SUFFIXES, load_pixels, loading, open_photo
 
 PICTURE = np.random.default_rng(0).integers(0, 256, (45, 61, 3), dtype=np.uint8)
 GREY = PICTURE[..., 0]
@@ -86,8 +85,8 @@ def test_a_lossless_copy_of_a_jpeg_has_its_pixels_whatever_it_is_called(tmp_path
 @pytest.mark.parametrize("reduced", [False, True])
 def test_orientation_is_applied_once(tmp_path, monkeypatch, orientation, suffix, reduced):
     if reduced:
-        monkeypatch.setattr(images, "REDUCED_DECODING_PIXELS", 1000)
-        monkeypatch.setattr(images, "STRIP_ROWS", 16)
+        monkeypatch.setattr(loading, "REDUCED_DECODING_PIXELS", 1000)
+        monkeypatch.setattr("captioner.images.pixels.STRIP_ROWS", 16)
     upright = ImageOps.exif_transpose(Image.open(saved(tmp_path / "a.png", PICTURE, exif=exif(orientation))))
     expected = np.asarray(upright.reduce(4) if reduced else upright)
     path = saved(tmp_path / f"b.{suffix}", PICTURE, exif=exif(orientation), lossless=True)
@@ -155,7 +154,10 @@ def test_colour_arrays_of_any_type_and_layout_are_read_and_left_alone():
         (PICTURE / 64 - 2, "run from -2"),
         (PICTURE * np.nan, "run from nan"),
         (PICTURE.astype(complex), "complex"),
-        (b"bytes", "a path, a PIL image or a NumPy array"),
+        (42, "a path, bytes, a binary file, a PIL image or a NumPy array"),
+        (b"bytes", "<bytes>: not a JPEG"),
+        (b"", "is empty"),
+        (io.StringIO("text"), 'open it with "rb"'),
     ],
 )
 def test_what_is_not_a_picture_says_why(photo, cause):
@@ -216,32 +218,110 @@ def png_header(path, width, height):
     path.write_bytes(content)
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's resource limits")
-def test_200_megapixels_work_and_more_are_refused_under_a_cap_on_memory_and_time(tmp_path):
-    flat_jpeg(tmp_path / "phone.jpg", 16320, 12240)
-    png_header(tmp_path / "bomb.png", 60_000, 60_000)
-    png_header(tmp_path / "thread.png", 1, 200_000_000)
+def under_a_memory_cap(folder, megabytes, *names):
+    """Each photo's mean level or its error, with so much memory to spare."""
+    if sys.platform != "linux":
+        pytest.skip("needs Linux's resource limits")
     script = """if True:
-        import resource, sys
-        from captioner.images import PhotoError, load_pixels
-        resource.setrlimit(resource.RLIMIT_DATA, (200 * 2**20,) * 2)
+        import pathlib, re, resource, sys
+        from captioner.errors import PhotoError
+        from captioner.images import load_pixels
+        used = int(re.search(r"VmData:\\s*(\\d+)", pathlib.Path("/proc/self/status").read_text())[1]) * 1024
+        resource.setrlimit(resource.RLIMIT_DATA, (used + int(sys.argv[1]) * 2**20,) * 2)
         resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
-        for path in sys.argv[1:]:
+        for path in sys.argv[2:]:
             try:
                 print(load_pixels(path, 224).mean())
             except PhotoError as error:
                 print(error)
     """
-    command = [sys.executable, "-W", "error", "-c", script, "phone.jpg", "bomb.png", "thread.png"]
-    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
-    printed = subprocess.check_output(command, cwd=tmp_path, env=environment, text=True).splitlines()
+    command = [sys.executable, "-W", "error", "-c", script, str(megabytes), *names]
+    return subprocess.check_output(command, cwd=folder, text=True).splitlines()
+
+
+def test_200_megapixels_work_and_more_are_refused_under_a_cap_on_memory_and_time(tmp_path):
+    flat_jpeg(tmp_path / "phone.jpg", 16320, 12240)
+    png_header(tmp_path / "bomb.png", 60_000, 60_000)
+    png_header(tmp_path / "thread.png", 1, 200_000_000)
+    printed = under_a_memory_cap(tmp_path, 100, "phone.jpg", "bomb.png", "thread.png")
     assert printed[0] == "128.0"
     assert printed[1].startswith("bomb.png: 60000 x 60000 pixels is too large; the limit is 250 megapixels")
     assert "too large" in printed[2]
 
 
-def test_pillow_s_size_guard_neither_refuses_a_jpeg_nor_stays_lifted(tmp_path, monkeypatch):
+def test_too_little_memory_is_not_called_damage(tmp_path):
+    grey = Image.new("RGB", (4000, 3000), (128, 128, 128))
+    sound = {"a.jpg": {"progressive": True}, "a.png": {"compress_level": 1}, "a.webp": {"method": 0}}
+    for name, settings in sound.items():
+        assert load_pixels(saved(tmp_path / name, grey, **settings), 8).mean() == 128
+    (tmp_path / "cut.jpg").write_bytes(jpeg(progressive=True)[:-200])
+    *causes, cut = under_a_memory_cap(tmp_path, 20, *sound, "cut.jpg")
+    assert causes == [f"{name}: too little memory to decode it; free some and try again" for name in sound]
+    assert "damaged or truncated" in cut
+
+
+def test_pillow_s_size_guard_is_never_touched_and_refuses_no_jpeg(tmp_path, monkeypatch):
+    class Watched(type(Image)):
+        def __setattr__(self, name, value):
+            assigned.append(name)
+            super().__setattr__(name, value)
+
+    assigned = []
     flat_jpeg(tmp_path / "photo.jpg", 64, 64)
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
-    assert load_pixels(tmp_path / "photo.jpg", 8).mean() == 128
-    assert Image.MAX_IMAGE_PIXELS == 100
+    Image.__class__ = Watched
+    try:
+        assert load_pixels(tmp_path / "photo.jpg", 8).mean() == 128
+    finally:
+        Image.__class__ = Watched.__base__
+    assert assigned == ["__class__"]
+
+
+def jpeg(picture=PICTURE, **settings):
+    return saved(io.BytesIO(), picture, format="JPEG", **settings).getvalue()
+
+
+JPEG_KINDS = [{}, {"progressive": True}, {"restart_marker_blocks": 1}, {"subsampling": 0, "optimize": True}]
+
+
+@pytest.mark.parametrize("settings", JPEG_KINDS)
+@pytest.mark.parametrize("reduced", [False, True])
+def test_a_jpeg_that_lacks_only_its_end_marker_is_read(monkeypatch, settings, reduced):
+    if reduced:
+        monkeypatch.setattr(loading, "REDUCED_DECODING_PIXELS", 1000)
+    whole = jpeg(exif=exif(6), **settings)
+    for cut in (whole[:-1], whole[:-2]):
+        assert np.array_equal(open_photo(cut, 10), open_photo(whole, 10))
+
+
+@pytest.mark.parametrize("settings", JPEG_KINDS)
+def test_a_jpeg_cut_anywhere_is_refused_unless_every_pixel_is_there(settings):
+    whole = jpeg(PICTURE[:20, :20], **settings)
+    expected = pixels(whole)
+    for length in range(3, len(whole)):
+        try:
+            assert np.array_equal(pixels(whole[:length]), expected), length
+        except PhotoError as error:
+            assert "truncated" in error.cause
+
+
+def test_a_jpeg_has_pillow_s_own_pixels_with_junk_between_its_segments():
+    whole = jpeg(exif=exif(1), comment=b"\xff\xda\xff\xc0")
+    untidy = whole.replace(b"\xff\xdb", b"junk\xff\x00\xff\xff\xdb", 1)
+    assert np.array_equal(pixels(untidy), Image.open(io.BytesIO(whole)))
+
+
+def test_bytes_files_and_streams_give_the_pixels_of_the_path(tmp_path):
+    path = saved(tmp_path / "a.jpg", PICTURE, exif=exif(6))
+    content = path.read_bytes()
+    reading, writing = os.pipe()
+    os.write(writing, content)
+    os.close(writing)
+    just_written = saved(io.BytesIO(), PICTURE, format="JPEG", exif=exif(6))
+    with path.open("rb") as file, os.fdopen(reading, "rb") as stream, ThreadPoolExecutor(4) as pool:
+        file.seek(5)
+        photos = [content, bytearray(content), memoryview(content), just_written, stream, *[file] * 8]
+        assert all(np.array_equal(found, pixels(path)) for found in pool.map(pixels, photos))
+        assert file.tell() == 5
+    with pytest.raises(PhotoError, match=r"a\.jpg: .*closed file"):
+        pixels(file)

@@ -2,19 +2,24 @@
 
 import hashlib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from captioner.errors import UsageError
+from captioner.errors import PhotoError, UsageError
+from captioner.images import picture_digest
 
 SPLITS = ("train", "val", "test")
 HELD_OUT_SHARE = 0.1
 
 # COCO's ids end below 600,000, so twelve digits that spell a date are not taken for one.
 _COCO_NAME = re.compile(r"(?:.*[/\\])?(?:COCO_[a-z]+\d{4}_)?0{6}(\d{6})(?:\.\w+)?", re.IGNORECASE)
-_FLICKR_NAME = re.compile(r"(?:.*/)?(\d+_[0-9a-f]{10})\.\w+")
+_FLICKR_NAME = re.compile(r"(?:.*/)?((?P<id>\d+)_[0-9a-f]{10})\.\w+")
+# From 600,000 up, which is above COCO's ids and below Flickr8k's lowest.
+_BARE_FLICKR_NAME = re.compile(r"(?:.*/)?([6-9]\d{5}|[1-9]\d{6,9})\.jpg", re.IGNORECASE)
+_FLICKR30K = re.compile(r"flickr[ _-]?30k", re.IGNORECASE)
 _FINGERPRINT_BYTES = 1 << 17
 
 
@@ -43,23 +48,56 @@ class Example:
 
     @cached_property
     def fingerprint(self) -> int:
-        """Tells this photo from all others, in whichever data set it turns up.
+        """Tells this photo from all others, in whichever data set it turns up. A model stores these.
 
-        COCO's and Flickr's names are unique in the world and survive resizing. Other names are not, so
-        those photos are known by their bytes.
+        COCO's and Flickr's ids are unique in the world and survive resizing. Other names are not, so those
+        photos are known by the picture in the file.
         """
-        name = self.path.name if self.path else self.name
-        if (number := coco_id(name)) is not None:
+        if coco_id(self._file_name) is not None:
+            return self.file_fingerprint
+        if match := _FLICKR_NAME.fullmatch(self._file_name):
+            return _number(f"flickr {match['id']}")
+        # Flickr30k's names are bare ids. Anyone may number photos, so the number alone is not enough.
+        in_flickr30k = len(self.captions) == 5 or _FLICKR30K.search(str(self.path))
+        return (in_flickr30k and self._bare_flickr_id) or self._picture_fingerprint
+
+    def is_among(self, fingerprints: Collection[int]) -> bool:
+        """Whether this photo is one of them, however it was known when they were taken."""
+        if not fingerprints:
+            return False
+        if self.fingerprint in fingerprints or self.file_fingerprint in fingerprints:
+            return True
+        bare_id = self._bare_flickr_id
+        return bare_id is not None and (bare_id in fingerprints or self._picture_fingerprint in fingerprints)
+
+    @cached_property
+    def file_fingerprint(self) -> int:
+        """By the whole name, or else by the file's bytes. Models and runs of version 0.1.0 hold these."""
+        if (number := coco_id(self._file_name)) is not None:
             return _number(f"coco {number}")
-        if match := _FLICKR_NAME.fullmatch(name):
+        if match := _FLICKR_NAME.fullmatch(self._file_name):
             return _number(f"flickr {match[1]}")
-        try:
-            if self.path:
-                with self.path.open("rb") as file:
-                    return _number(file.read(_FINGERPRINT_BYTES) + b"%d" % self.path.stat().st_size)
-        except OSError:
-            pass  # whoever opens the photo for its pixels reports the fault
+        if self.path:
+            # Whoever opens the photo for its pixels reports a fault.
+            with suppress(OSError), self.path.open("rb") as file:
+                return _number(file.read(_FINGERPRINT_BYTES) + b"%d" % self.path.stat().st_size)
         return _number("\n".join((self.name, *self.captions)))
+
+    @property
+    def _file_name(self) -> str:
+        return self.path.name if self.path else self.name
+
+    @property
+    def _bare_flickr_id(self) -> int | None:
+        match = _BARE_FLICKR_NAME.fullmatch(self._file_name)
+        return _number(f"flickr {match[1]}") if match else None
+
+    @cached_property
+    def _picture_fingerprint(self) -> int:
+        if self.path:
+            with suppress(PhotoError):
+                return _number(picture_digest(self.path))
+        return self.file_fingerprint
 
 
 @dataclass(frozen=True)

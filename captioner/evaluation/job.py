@@ -102,7 +102,7 @@ def _loaded(model: "Captioner | PathName | None", device: str) -> "Captioner":
 
 def _default_split(dataset: Dataset, models: Sequence["Captioner"]) -> str:
     if not dataset.made_splits or any(
-        example.fingerprint in model.trained_on for model in models for example in dataset.examples
+        example.is_among(model.trained_on) for model in models for example in dataset.examples
     ):
         return dataset.splits[-1]
     log.info("%s has no splits, so all of it is scored; --split test takes a stable tenth.", dataset.source)

@@ -52,7 +52,9 @@ class Scoring:
         models = [system for system in systems if system.captions]
         self.unread = sum(any(example not in model.texts for model in models) for example in wanted)
         self.boxes = [boxes.get(example) for example in self.examples]
-        self.seen = [any(system.has_seen(example) for system in systems) for example in self.examples]
+        self.seen = [
+            any(example.is_among(system.trained_on) for system in systems) for example in self.examples
+        ]
         self.scorer = Scorer([example.captions for example in self.examples])
         self.tokens = [[tokenize(system.texts[example]) for example in self.examples] for system in systems]
         self.measures = [self._measure(system) for system in systems]

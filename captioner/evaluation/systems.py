@@ -28,9 +28,6 @@ class System:
     """Its part of the signature."""
     trained_on: frozenset[int] = frozenset()
 
-    def has_seen(self, example: Example) -> bool:
-        return bool(self.trained_on) and example.fingerprint in self.trained_on
-
 
 def run_model(model: "Captioner", examples: Sequence[Example], options: Options, device: str) -> System:
     """Caption the photos that are there. One that cannot be read is named and left out."""

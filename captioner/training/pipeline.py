@@ -94,7 +94,7 @@ def _identity(
     settings: Settings, examples: list[Example], photoless: list[list[str]], initial: Checkpoint | None
 ) -> Record:
     """All that decides the weights. Paths to data and models are not part of it, so they may move."""
-    content = digest_of(*(repr((example.fingerprint, example.captions)).encode() for example in examples))
+    content = digest_of(*(repr((one.file_fingerprint, one.captions)).encode() for one in examples))
     return asdict(settings) | {
         "init": initial.digest if initial else None,
         "captions_without_photos": digest_of(repr(photoless).encode()) if photoless else None,
