@@ -188,6 +188,17 @@ def test_partial_coverage_is_beside_the_score_and_in_the_signature(coco, run):
     assert "images:4/4" in table and "for other photos: 77" in messages
 
 
+@pytest.mark.parametrize(
+    ("text", "tokens"),
+    [("एक केक", ""), ("一只狗", "+characters"), ("สุนัขวิ่งอยู่บนสนามหญ้า", "+characters"), ("ಕಾಲು", "+marks")],
+)
+def test_the_signature_says_where_tokens_are_not_coco_s(tmp_path, run, text, tokens):
+    file = save(tmp_path / "captions.json", {"a.jpg": text, "b.jpg": "A dog."})
+    summary, messages = run(file, "--results", file, "--json")
+    assert f"|tokens:ptb-lower{tokens}|" in summary["signature"]
+    assert ("COCO's scorer" in messages) == bool(tokens)
+
+
 def test_cider_of_one_photo_is_explained(coco, run):
     file = results(coco, [(1, TEXTS[1])])
     summary, _ = run(coco, "--results", file, "--json", "--report", "report.html")

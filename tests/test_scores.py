@@ -3,10 +3,11 @@
 import json
 import lzma
 import shutil
+import unicodedata
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from captioner.evaluation.metrics import KEYS, score
@@ -94,6 +95,107 @@ def test_tokens_agree_with_the_java_tokenizer(shared, coco_references):
         expected = original.PTBTokenizer().tokenize({0: [{"caption": text} for text in texts]})[0]
         agreed = [" ".join(tokenize(text)) == tokens for text, tokens in zip(texts, expected, strict=True)]
         assert np.mean(agreed) >= 0.999
+
+
+def letters(*ranges):
+    found = (chr(code) for first, last in ranges for code in range(first, last + 1))
+    return [character for character in found if unicodedata.ucd_3_2_0.category(character) != "Cn"]
+
+
+SCRIPTS = {
+    "Latin": letters((0x61, 0x7A), (0xC0, 0x17F), (0x300, 0x30C), (0x1EA0, 0x1EF9)),
+    "Greek": letters((0x386, 0x3CE)),
+    "Cyrillic": letters((0x400, 0x486)),
+    "Armenian": letters((0x531, 0x58A)),
+    "Hebrew": letters((0x591, 0x5F4)),
+    "Arabic": letters((0x60C, 0x66A), (0x66E, 0x6D5), (0x200C, 0x200F)),
+    "Devanagari": letters((0x901, 0x970)),
+    "Bengali": letters((0x981, 0x9FA)),
+    "Gurmukhi": letters((0xA02, 0xA6F)),
+    "Gujarati": letters((0xA81, 0xAEF)),
+    "Tamil": letters((0xB82, 0xBCD)),
+    "Telugu": letters((0xC01, 0xC6F)),
+    "Thai": letters((0xE01, 0xE5B)),
+    "Lao": letters((0xE81, 0xEDD)),
+    "Georgian": letters((0x10D0, 0x10FB)),
+    "Ethiopic": letters((0x1200, 0x137C)),
+    "Hangul": letters((0xAC00, 0xAD00), (0x1100, 0x1112)),
+    "symbols": [*"abc°±©€₹№™→★❤\ufe0f²①", "\U0001f600"],
+}
+
+
+@pytest.mark.skipif(not shutil.which("java"), reason="needs Java")
+@settings(max_examples=2)
+@given(st.randoms(use_true_random=True))
+def test_tokens_agree_with_the_java_tokenizer_in_many_scripts(random):
+    """Starting Java takes a second, so each example is thousands of sentences."""
+    original = pytest.importorskip("pycocoevalcap.tokenizer.ptbtokenizer")
+
+    def word(alphabet):
+        ending = random.choice([" ", " ", " ", ", ", ". ", "? ", " - "])
+        return "".join(random.choices(alphabet, k=random.randint(2, 7))) + ending
+
+    texts = ["".join(word(alphabet) for _ in range(6)) for alphabet in SCRIPTS.values() for _ in range(100)]
+    expected = original.PTBTokenizer().tokenize({0: [{"caption": text} for text in texts]})[0]
+    found = {text: (" ".join(tokenize(text)), tokens) for text, tokens in zip(texts, expected, strict=True)}
+    assert {text: pair for text, pair in found.items() if pair[0] != pair[1]} == {}
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["मेज़ पर एक केक रखा है", "টেবিলে একটি কেক", "แมว นั่ง อยู่", "gru\u0308ne a\u0308pfel", "ಕಾಲು ಕೋಲು", "බල්ලා දුවයි"],
+)
+def test_no_word_is_split_at_a_mark(text):
+    assert tokenize(text) == text.split()
+
+
+def test_an_accent_is_the_same_composed_or_not():
+    texts = ["Grüne Äpfel auf dem Tisch", "Ein Bär läuft über die Straße"]
+    references = [[unicodedata.normalize("NFD", text)] for text in texts]
+    assert score(texts, references) == score(texts, list(zip(texts)))
+
+
+def test_chinese_and_japanese_are_cut_into_characters_without_their_punctuation():
+    assert (
+        " ".join(tokenize("一只狗\uff0c在看TV。「犬がボールを」2匹"))
+        == "一 只 狗 在 看 tv 犬 が ボ ー ル を 2 匹"
+    )
+
+
+@pytest.mark.parametrize(
+    ("references", "near"),
+    [
+        (["一只狗在草地上奔跑", "两个男人在街上骑自行车"], ["一只狗在草地上跑", "两个男人在路上骑自行车"]),
+        (
+            ["犬が芝生の上を走っている", "机の上にケーキがあります"],
+            ["犬が芝生を走っている", "机の上にケーキがある"],
+        ),
+        (["สุนัขกำลังวิ่งอยู่บนสนามหญ้า", "มีเค้กวางอยู่บนโต๊ะไม้"], ["สุนัขวิ่งอยู่บนสนามหญ้า", "มีเค้กวางอยู่บนโต๊ะ"]),
+    ],
+)
+def test_without_spaces_a_near_miss_scores_far_above_an_unrelated_caption(references, near):
+    good, unrelated = score(near, list(zip(references))), score(near[::-1], list(zip(references)))
+    assert good["Bleu_4"] > 0.6 and good["CIDEr"] > 6
+    assert unrelated["Bleu_4"] < 0.25 and unrelated["CIDEr"] < 0.5
+
+
+def test_thai_that_is_cut_into_words_is_scored_by_word():
+    assert score(["แมว นั่ง บน เสื่อ"], [["แมว นอน บน เสื่อ"]])["Bleu_1"] == pytest.approx(3 / 4)
+
+
+def test_bleu_of_chinese_equals_sacrebleu():
+    sacrebleu = pytest.importorskip("sacrebleu")
+    candidates, references = (
+        ["一只狗在草地上跑", "两个男人在看TV"],
+        ["一只狗在草地上奔跑", "两个男人正在看TV"],
+    )
+    expected = sacrebleu.corpus_bleu(candidates, [references], tokenize="zh").score / 100
+    assert score(candidates, list(zip(references)))["Bleu_4"] == pytest.approx(expected)
+
+
+def test_a_string_is_not_taken_for_a_list_of_references():
+    with pytest.raises(ValueError, match="not one string"):
+        score(["A dog."], ["A dog."])
 
 
 @pytest.mark.parametrize(

@@ -47,6 +47,11 @@ def _inside(x: float, y: float, boxes: Sequence[Box]) -> bool:
     return any(box.left <= x <= box.right and box.top <= y <= box.bottom for box in boxes)
 
 
+def bare_words(caption: Caption) -> list[str]:
+    """One for each of its words, without case or punctuation: "(Man's," names a man."""
+    return [next((t for t in tokenize(word) if t[0].isalnum()), "") for word in caption.words]
+
+
 def pointing_measure(captions: Sequence[Caption], boxes: Boxes) -> Measure:
     """Of the words that name a boxed category, the shares where the peak and the centre are in such a box."""
     names = _object_names(boxes)
@@ -54,8 +59,7 @@ def pointing_measure(captions: Sequence[Caption], boxes: Boxes) -> Measure:
     for row, (caption, group) in enumerate(zip(captions, boxes, strict=True)):
         if not group or caption.attention is None:
             continue
-        words = [(tokenize(word) or [""])[0] for word in caption.words]  # "Man's" names a man
-        for position, category in names.mentions(words):
+        for position, category in names.mentions(bare_words(caption)):
             if targets := [box for box in group if box.category == category]:
                 x, y = peak(caption.attention[position])
                 counts[row] += 1, _inside(x, y, targets), _inside(0.5, 0.5, targets)

@@ -7,6 +7,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from importlib.metadata import version
+from itertools import chain
 from typing import Any
 
 from captioner.datasets import Example
@@ -15,7 +16,7 @@ from captioner.errors import CaptionerError
 from captioner.evaluation.grounding import chair_measure, has_people, pointing_measure
 from captioner.evaluation.metrics import KEYS, Scorer, scores_of
 from captioner.evaluation.metrics.meteor import meteor_command, meteor_measures
-from captioner.evaluation.metrics.tokenizer import tokenize
+from captioner.evaluation.metrics.scripts import departures
 from captioner.evaluation.metrics.uncertainty import RESAMPLES, Measure, intervals, p_values
 from captioner.evaluation.systems import System
 
@@ -56,7 +57,10 @@ class Scoring:
             any(example.is_among(system.trained_on) for system in systems) for example in self.examples
         ]
         self.scorer = Scorer([example.captions for example in self.examples])
-        self.tokens = [[tokenize(system.texts[example]) for example in self.examples] for system in systems]
+        texts = [[system.texts[example] for example in self.examples] for system in systems]
+        self.tokens = [list(map(self.scorer.tokenize, captions)) for captions in texts]
+        texts += [list(example.captions) for example in self.examples]
+        self.departures = departures(list(chain.from_iterable(texts)), self.scorer.by_letter)
         self.measures = [self._measure(system) for system in systems]
         """For each system. The first of each holds COCO's keys."""
         if meteor and (command := meteor_command()):
@@ -142,7 +146,7 @@ class Scoring:
             "boxes": digest(self.boxes) if any(self.boxes) else None,
             "system": "+".join(system.settings for system in self.systems),
             "trained-on": sum(self.seen) or None,
-            "tokens": "ptb-lower",
+            "tokens": "+".join(["ptb-lower", *self.departures]),
             "idf": "scored",
             "bootstrap": RESAMPLES,
             "seed": self.seed,
@@ -164,6 +168,10 @@ class Scoring:
             f"CHAIR, pointing and the groups by people cover the {boxed:,} photos that have boxes.": (
                 0 < boxed < scored
             ),
+            "Text in a script without spaces is scored by character, where COCO's scorer takes a sentence "
+            "for one word.": "characters" in self.departures,
+            "Words are kept whole, where COCO's scorer drops some of this script's vowel signs and "
+            "other marks.": "marks" in self.departures,
             f"Empty captions, which score 0: {empty:,}.": empty > 0,
         }
         return [note for note, applies in notes.items() if applies]

@@ -1,6 +1,8 @@
 """COCO's scores from raw captions. Each photo gives a row of statistics, and any sum of rows gives scores."""
 
+import unicodedata
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 
@@ -8,6 +10,7 @@ from captioner.evaluation.metrics.bleu import COLUMNS, bleu, bleu_statistics
 from captioner.evaluation.metrics.cider import Cider
 from captioner.evaluation.metrics.ngrams import PHOTOS_AT_ONCE, Tokens
 from captioner.evaluation.metrics.rouge import rouge
+from captioner.evaluation.metrics.scripts import lacks_spaces, space_letters
 from captioner.evaluation.metrics.tokenizer import tokenize
 from captioner.io.parallel import batches
 
@@ -26,14 +29,22 @@ class Scorer:
     def __init__(self, references: Sequence[Sequence[str]]) -> None:
         if not references or not all(references):
             raise ValueError("scoring needs at least one photo, and at least one reference for each")
-        self.references = [[tuple(tokenize(text)) for text in group] for group in references]
+        if any(isinstance(group, str) for group in references):
+            raise ValueError("each photo's references must be a list of captions, not one string")
+        self.by_letter = lacks_spaces(chain.from_iterable(references))
+        self.references = [[tuple(self.tokenize(text)) for text in group] for group in references]
         self._words = [[_words(tokens) for tokens in group] for group in self.references]
         self._cider = Cider(self._words)
+
+    def tokenize(self, text: str) -> list[str]:
+        """An accent is the same whether it is stored with its letter or after it."""
+        text = unicodedata.normalize("NFC", text)
+        return tokenize(space_letters(text) if self.by_letter else text)
 
     def statistics(self, candidates: Sequence[str]) -> np.ndarray:
         """A row for each photo: BLEU's counts, ROUGE-L, CIDEr, and a 1 that counts the photo."""
         tables = []
-        photos = zip(map(tokenize, candidates), self.references, self._words, strict=True)
+        photos = zip(map(self.tokenize, candidates), self.references, self._words, strict=True)
         for batch in batches(photos, PHOTOS_AT_ONCE):
             tokens, references, reference_words = zip(*batch, strict=True)
             words = [_words(candidate) for candidate in tokens]

@@ -3,6 +3,8 @@
 import re
 from functools import lru_cache
 
+from captioner.evaluation.metrics.scripts import HYPHEN, MARK, SMALL_DIGIT, shape, space_characters
+
 _ABBREVIATIONS = (
     "mr mrs ms dr drs prof sen rep gov gen col lt maj sgt capt adm rev pres hon jr sr bros esq "
     "st ste mt ft ave blvd rd sq ct bldg dept univ assn inc co cos corp ltd plc intl natl mfg "
@@ -12,6 +14,7 @@ _ABBREVIATIONS = (
 _LETTER = r"[^\W\d_]"
 _PLAIN = r"[^\W_]"
 _PART = rf"(?:[dDoOlL]'(?={_PLAIN}{{2}}))?{_PLAIN}+"
+_WORD = rf"(?:{_LETTER}|{MARK})(?:{_PLAIN}|{MARK})*"
 _CLITIC = r"'(?i:[smd]|re|ve|ll)"
 # As in the original's lexer, the longest match wins. Where a rule has a group, the rest is only context.
 _RULES = [
@@ -21,9 +24,9 @@ _RULES = [
         r"([A-Za-z]*[A-MO-Za-mo-z])(?i:n't)",
         r"(?i:n't)",
         rf"{_CLITIC}(?![A-Za-z])",
-        rf"({_LETTER}{_PLAIN}*(?:[.!?]{_LETTER}{_PLAIN}*)*){_CLITIC}",
-        rf"{_LETTER}{_PLAIN}*(?:[.!?]{_LETTER}{_PLAIN}*)*",
-        rf"{_PART}(?:[-_]{_PART})*",
+        rf"({_WORD}(?:[.!?]{_WORD})*){_CLITIC}",
+        rf"{_WORD}(?:[.!?]{_WORD})*",
+        rf"{_PART}(?:[-_{HYPHEN}]{_PART})*",
         r"[A-Za-z0-9][A-Za-z0-9.,]{0,30}(?:-[A-Za-z0-9]+)+",
         r"[A-Za-z0-9]+(?:-[A-Za-z]+){0,2}(?:/[A-Za-z0-9]+(?:-[A-Za-z]+){0,2}){1,2}",
         r"[-+]?(?:\d*(?:[.:,]\d+)+|\d+)",
@@ -32,7 +35,7 @@ _RULES = [
         rf"(?i:{'|'.join(_ABBREVIATIONS.split())})\.",
         r"(?:Miss|Mass|Wash|Ill|Ore|Pa|Del|Ark|Tex)\.",
         r"((?i:no|nos|fig|figs|ca|art|pp|op)\.)\xa0?\d",
-        rf"({_PART}(?:[-_]{_PART})*\.)[,;:]",
+        rf"({_PART}(?:[-_{HYPHEN}]{_PART})*\.)[,;:]",
         r"[A-Z]+(?:[+&][A-Z]+)+",
         r"(?i:'n'|'n$|'em|'till?|'cause|'[2-9]0s|ol'|dunkin'|somethin'|c'mon|s'mores)|'\d\d$",
         rf"((?i:y)'){_LETTER}",
@@ -42,16 +45,17 @@ _RULES = [
         r"</?[A-Za-z][\w:.-]*/?>",
         r"https?://[^\s\"<>|()]*[^\s\"<>|().!?{},-]",
         r"[A-Za-z0-9][^\s\"<>|()@]{0,64}@[\w-]+(?:\.[\w-]+)*",
-        rf"@[A-Za-z_]\w*|#{_LETTER}+",
+        rf"@[A-Za-z_]\w*|#(?:{_LETTER}|{MARK})+",
         r"[<>]?[:;=][-o*']?[()DPdpO\\{@|\[\]](?![A-Za-z])",
         r"[A-Z]*\$|[?!]+|\*+|#+|@+|_+|-+|\.{3,}|''|<<|>>",
-        r"\S",
+        rf"{SMALL_DIGIT}+|[^\s{HYPHEN}]",
     )
 ]
 _DROPPED = re.compile(r"""['`"]+|[.?!,:;]|-{1,4}|\.{3,}""")
 _SPELLINGS = str.maketrans(
     {"(": "-lrb-", ")": "-rrb-", "[": "-lsb-", "]": "-rsb-", "{": "-lcb-", "}": "-rcb-"}
     | {"£": "#", "€": "$", "¢": "cents", "½": "1/2", "¼": "1/4", "¾": "3/4"}
+    | {"¤": "$", "₠": "$", "⅓": "1/3", "⅔": "2/3"}
 )
 _TYPOGRAPHY = str.maketrans(
     {"\u2019": "'", "\u2018": "`", "\u2026": " ", "\xad": "", "\xa0": " ", "\u200b": " ", "\ufeff": " "}
@@ -66,14 +70,14 @@ _CHUNK = re.compile(r"(?:\S|\xa0){1,200}")
 @lru_cache(maxsize=1 << 16)
 def _split(chunk: str) -> tuple[str, ...]:
     tokens = []
-    position = 0
+    position, outline = 0, shape(chunk)
     while position < len(chunk):
-        matches = [match for rule in _RULES if (match := rule.match(chunk, position))]
+        matches = [match for rule in _RULES if (match := rule.match(outline, position))]
         if not matches:
             position += 1
             continue
         longest = max(matches, key=re.Match.end)
-        token = longest[longest.lastindex or 0]
+        token = chunk[position : longest.end(longest.lastindex or 0)]
         position += len(token)
         if not _DROPPED.fullmatch(token):
             tokens.append(token.lower().translate(_SPELLINGS))
@@ -83,6 +87,6 @@ def _split(chunk: str) -> tuple[str, ...]:
 def tokenize(text: str) -> list[str]:
     """A mixed fraction, such as 1 1/2, is one token that holds a no-break space."""
     if not text.isascii():
-        text = text.translate(_TYPOGRAPHY)
+        text = space_characters(text.translate(_TYPOGRAPHY))
     chunks = _CHUNK.findall(_JOINED.sub("\xa0", text.replace("&amp;", "&")))
     return [token for chunk in chunks for token in _split(chunk)]
