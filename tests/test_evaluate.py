@@ -1,5 +1,6 @@
 import json
 import shutil
+import subprocess
 from dataclasses import replace
 
 import numpy as np
@@ -285,9 +286,44 @@ def test_the_report_is_self_contained_and_text_stays_text(coco, run, model):
         assert page.locator("#planted, [onerror], script").count() == 0
         assert MARKUP in page.locator("h3").all_inner_texts()
         assert page.locator("article").count() == 4 and page.locator(".overlays").count() == 4
+        links = page.locator("nav a")
+        assert links.all_inner_texts() == page.locator("h2").all_inner_texts() and links.count() == 7
+        targets = [page.locator(f"{link.get_attribute('href')} h2").inner_text() for link in links.all()]
+        assert targets == links.all_inner_texts()
         assert page.locator("svg image").count() == 3  # two photos share a place
         assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
     assert [url for url in requests if not url.startswith("data:")] == [report.as_uri()]
+
+
+AWKWARD = "1. a_b|c&d%$#{x}~^\\input *e* <i>[f](g)`h`.json"
+
+
+def test_the_markdown_table_holds_the_scores_and_names_stay_text(coco, run):
+    markdown = pytest.importorskip("markdown_it")
+    file, other = results(coco, TEXTS.items(), AWKWARD), results(coco, [(n, "A zebra.") for n in TEXTS])
+    printed, _ = run(coco, "--results", file, "--compare", other, "--format", "markdown")
+    tokens = markdown.MarkdownIt().enable("table").parse(printed)
+    inline = [token.children for token in tokens if token.type == "inline"]
+    assert {child.type for children in inline for child in children} == {"text"}
+    texts = ["".join(child.content for child in children) for children in inline]
+    assert sum(token.type == "table_open" for token in tokens) == 2
+    assert texts[0].startswith(AWKWARD) and AWKWARD in texts
+    assert texts[texts.index("CIDEr") + 1].startswith(f"{100 * EXPECTED['CIDEr']:.1f} [")
+    assert texts[-1].startswith("Signature: split:val|images:4/4|")
+
+
+def test_the_latex_table_holds_the_scores_and_compiles(coco, run):
+    file, other = results(coco, [(n, "A zebra.") for n in TEXTS], AWKWARD), results(coco, TEXTS.items())
+    printed, _ = run(coco, "--results", file, "--compare", other, "--format", "latex")
+    assert rf"& {100 * EXPECTED['CIDEr']:.1f} {{\scriptsize [" in printed and "& $-$" in printed
+    assert r"a\_b\textbar{}c\&d\%\$\#\{x\}\textasciitilde{}\textasciicircum{}\textbackslash{}input" in printed
+    if not shutil.which("pdflatex"):
+        pytest.skip("needs LaTeX")
+    opening = r"\documentclass{article}\usepackage{booktabs}\begin{document}"
+    (coco / "paper.tex").write_text(f"{opening}\n{printed}\\end{{document}}")
+    subprocess.run(
+        ["pdflatex", "-halt-on-error", "paper.tex"], cwd=coco, stdin=subprocess.DEVNULL, check=True
+    )
 
 
 def test_the_map_keeps_the_two_widest_directions():

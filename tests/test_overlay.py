@@ -92,3 +92,15 @@ def test_a_caption_without_attention_says_so(scene):
     photo, caption = scene
     with pytest.raises(UsageError, match="no attention"):
         overlay.word_panels(photo, replace(caption, attention=None))
+
+
+@pytest.mark.parametrize("draw", [overlay.animation, lambda *scene: overlay.word_panels(*scene).tobytes()])
+def test_each_accented_letter_is_drawn_as_itself(scene, draw):
+    photo, caption = scene
+
+    def drawn(word):
+        return draw(photo, replace(caption, words=[word], probabilities=[1], attention=caption.attention[:1]))
+
+    words = ["é,", "è,", "ł,", "ệ,", "ж,", "λ,", "\U0010fffd,"]  # the last is a box in any font
+    assert len(set(map(drawn, words))) == len(words)
+    assert drawn("e\u0301,") == drawn("é,")

@@ -1,7 +1,6 @@
 """`captioner evaluate`: score a model or a results file on a data set."""
 
 import argparse
-import json
 import logging
 import sys
 from pathlib import Path
@@ -9,7 +8,7 @@ from pathlib import Path
 from captioner.cli.arguments import add_model_arguments, add_search_arguments, search_options
 from captioner.datasets import SPLITS
 from captioner.evaluation import evaluate
-from captioner.evaluation.report.tables import as_text
+from captioner.evaluation.report.formats import FORMATS
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +32,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--compare", metavar="M|FILE", help="a second model or results file, for a paired test")
     add("--boxes", type=Path, metavar="FILE", help="COCO's instances file or a boxes.json, if not in DATASET")
     add("--no-meteor", action="store_true", help="skip METEOR, which is slow, even where Java has it")
-    add("--json", action="store_true", help="print one JSON object, on COCO's scale, in place of the table")
+    printed = parser.add_mutually_exclusive_group().add_argument
+    printed("--format", choices=FORMATS, default="text", help="how to print the scores; text by default")
+    printed("--json", action="store_const", dest="format", const="json", help="short for --format json")
     add("--report", type=Path, metavar="FILE.html", help="write a self-contained page")
     add(
         "--output",
@@ -62,10 +63,10 @@ def run(arguments: argparse.Namespace) -> int:
         report=arguments.report,
         overwrite=arguments.overwrite,
     )
-    if arguments.json:
+    if arguments.format == "json":
         for note in summary["notes"]:
             log.warning("%s", note)
-    text = json.dumps(summary, indent=2) if arguments.json else as_text(summary)
+    text = FORMATS[arguments.format](summary)
     encoding = sys.stdout.encoding or "utf-8"  # a file name may hold what the terminal cannot show
     print(text.encode(encoding, "backslashreplace").decode(encoding))
     return 1 if summary["images_unread"] else 0

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING
 
+import numpy as np
 from tqdm import tqdm
 
 from captioner.datasets import Example
@@ -27,6 +28,10 @@ class System:
     settings: str = "results"
     """Its part of the signature."""
     trained_on: frozenset[int] = frozenset()
+
+    @property
+    def has_context(self) -> bool:
+        return any(np.size(caption.context) > 1 for caption in self.captions.values())
 
 
 def run_model(model: "Captioner", examples: Sequence[Example], options: Options, device: str) -> System:

@@ -1,13 +1,14 @@
-"""The report's two figures, as SVG: BLEU against reference length, and the map of context vectors."""
+"""Where everything goes in the report's two figures. `templates/charts.html` draws them."""
 
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
-from html import escape
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from captioner.evaluation.metrics.uncertainty import intervals
+from captioner.evaluation.metrics.uncertainty import Measure, intervals
+from captioner.evaluation.report.photos import thumbnail
 from captioner.evaluation.report.tables import photos
 from captioner.evaluation.scoring import Scoring
 
@@ -17,6 +18,49 @@ WIDTH, HEIGHT, MARGIN = 1000, 340, 56
 MAP_HEIGHT, TILE = 700, 50
 
 
+class Band(NamedTuple):
+    x: int
+    lengths: str
+    photos: str
+
+
+class Point(NamedTuple):
+    score: float
+    x: int
+    y: int
+    low: int
+    high: int
+
+
+@dataclass(frozen=True)
+class LengthChart:
+    grid: dict[int, int]
+    """The height of each round score."""
+    bands: list[Band]
+    series: list[tuple[str, list[Point]]]
+    width: int = WIDTH
+    height: int = HEIGHT
+    left: int = MARGIN
+
+
+class Tile(NamedTuple):
+    x: int
+    y: int
+    picture: str | None
+    label: str
+    others: int
+
+
+@dataclass(frozen=True)
+class ContextMap:
+    tiles: list[Tile]
+    share: float
+    """Of the variance, which the two directions hold."""
+    width: int = WIDTH
+    height: int = MAP_HEIGHT
+    side: int = TILE
+
+
 def length_bands(lengths: np.ndarray) -> list[np.ndarray]:
     """Rows in about equally many to a band, from the shortest to the longest; equal lengths stay together."""
     count = min(BANDS, max(1, len(lengths) // PHOTOS_IN_BAND))
@@ -24,47 +68,41 @@ def length_bands(lengths: np.ndarray) -> list[np.ndarray]:
     return [np.flatnonzero(band == number) for number in np.unique(band)]
 
 
-def _text(x: float, y: float, content: str, anchor: str = "middle") -> str:
-    return f'<text x="{x:.0f}" y="{y:.0f}" text-anchor="{anchor}">{escape(content)}</text>'
+def _bleu_with_interval(measure: Measure, seed: int) -> list[float]:
+    key = measure.keys.index("Bleu_4")
+    value = measure.values()[key]
+    return [value, *(intervals(measure, seed)[key] or [value, value])]
 
 
-def length_chart(scoring: Scoring) -> str:
+def length_chart(scoring: Scoring) -> LengthChart:
     lengths = np.array([sum(map(len, group)) / len(group) for group in scoring.scorer.references])
     bands = length_bands(lengths)
-    series = []
-    for measures in scoring.measures:
-        parts = [measures[0].of(rows.tolist()) for rows in bands]
-        key = measures[0].keys.index("Bleu_4")
-        values = [(part.values()[key], intervals(part, scoring.seed)[key]) for part in parts]
-        series.append(100 * np.array([[value, *(bounds or [value, value])] for value, bounds in values]))
-    top = 10 * max(1, math.ceil(np.max(series) / 10))
+    scores = 100 * np.array(  # (systems, bands, 3)
+        [
+            [_bleu_with_interval(measures[0].of(rows.tolist()), scoring.seed) for rows in bands]
+            for measures in scoring.measures
+        ]
+    )
+    top = 10 * max(1, math.ceil(scores.max() / 10))
     floor = HEIGHT - MARGIN - 10
-    across = MARGIN + (np.arange(len(bands)) + 0.5) * (WIDTH - MARGIN) / len(bands)
+    across = [round(MARGIN + (i + 0.5) * (WIDTH - MARGIN) / len(bands)) for i in range(len(bands))]
 
-    def height(score: float) -> float:
-        return floor - score / top * (floor - 34)
+    def height(score: float) -> int:
+        return round(floor - score / top * (floor - 34))
 
-    shapes = [_text(0, 14, "BLEU-4", "start")]
-    for score in range(0, top + 1, 10):
-        shapes.append(f'<path class="grid" d="M{MARGIN} {height(score):.0f}H{WIDTH}"/>')
-        shapes.append(_text(MARGIN - 10, height(score) + 5, str(score), "end"))
-    for x, rows in zip(across, bands, strict=True):
+    def band(x: int, rows: np.ndarray) -> Band:
         ends = dict.fromkeys(f"{length:.1f}" for length in (lengths[rows].min(), lengths[rows].max()))
-        shapes.append(_text(x, floor + 24, " to ".join(ends)))
-        shapes.append(_text(x, floor + 44, photos(len(rows))))
-    for number, (system, points) in enumerate(zip(scoring.systems, series, strict=True)):
-        places = across + 10 * number
-        line = " ".join(f"{x:.0f},{height(y):.0f}" for x, y in zip(places, points[:, 0], strict=True))
-        shapes.append(f'<g class="series{number}"><polyline points="{line}"/>')
-        shapes.append(_text(WIDTH - 300 * (len(series) - 1 - number), 14, f"● {system.name:.36}", "end"))
-        for x, (value, low, high) in zip(places, points, strict=True):
-            shapes.append(f'<path d="M{x:.0f} {height(low):.0f}V{height(high):.0f}"/>')
-            shapes.append(
-                f'<circle cx="{x:.0f}" cy="{height(value):.0f}" r="5"><title>{value:.1f}</title></circle>'
-            )
-        shapes.append("</g>")
-    label = "BLEU-4 against the mean length of the references"
-    return f'<svg viewBox="0 0 {WIDTH} {HEIGHT}" aria-label="{label}">{"".join(shapes)}</svg>'
+        return Band(x, " to ".join(ends), photos(len(rows)))
+
+    def points(number: int) -> list[Point]:
+        places = (x + 10 * number for x in across)  # so that two systems' intervals do not hide each other
+        return [Point(one[0], x, *map(height, one)) for x, one in zip(places, scores[number], strict=True)]
+
+    return LengthChart(
+        grid={score: height(score) for score in range(0, top + 1, 10)},
+        bands=list(map(band, across, bands)),
+        series=[(system.name, points(number)) for number, system in enumerate(scoring.systems)],
+    )
 
 
 def principal_plane(vectors: np.ndarray) -> tuple[np.ndarray, float]:
@@ -76,21 +114,21 @@ def principal_plane(vectors: np.ndarray) -> tuple[np.ndarray, float]:
     return places, float((spreads[:2] ** 2).sum() / ((spreads**2).sum() or 1))
 
 
-def context_map(places: np.ndarray, labels: Sequence[str], thumbnail: Callable[[int], str | None]) -> str:
+def context_map(scoring: Scoring) -> ContextMap | None:
     """A grid of tiles. Each shows the photo nearest its middle, and counts the others that fall in it."""
+    system = next((system for system in scoring.systems if system.has_context), None)
+    if system is None:
+        return None
+    places, share = principal_plane(np.stack([system.captions[one].context for one in scoring.examples]))
     room = np.array([WIDTH, MAP_HEIGHT]) - TILE
     points = TILE / 2 + (places - places.min(axis=0)) / np.maximum(np.ptp(places, axis=0), 1e-9) * room
-    tiles = (points // TILE).astype(int)
-    farthest_first = np.argsort(-np.linalg.norm(points - (tiles + 0.5) * TILE, axis=1))
-    shown = {tuple(tiles[row]): int(row) for row in farthest_first}
-    counts = Counter(map(tuple, tiles))
-    shapes = []
+    cells = (points // TILE).astype(int)
+    farthest_first = np.argsort(-np.linalg.norm(points - (cells + 0.5) * TILE, axis=1))
+    shown = {tuple(cells[row]): int(row) for row in farthest_first}
+    counts = Counter(map(tuple, cells))
+    tiles = []
     for (column, line), row in shown.items():
-        x, y, others = column * TILE + 1, line * TILE + 1, counts[column, line] - 1
-        if picture := thumbnail(row):
-            place = f'x="{x}" y="{y}" width="{TILE - 2}" height="{TILE - 2}"'
-            shapes.append(f'<image {place} href="{picture}"><title>{escape(labels[row])}</title></image>')
-        if others:
-            shapes.append(f'<g class="more">{_text(x + TILE - 5, y + TILE - 6, f"+{others}", "end")}</g>')
-    label = "Photos placed by the first two principal components of their context vectors"
-    return f'<svg class="map" viewBox="0 0 {WIDTH} {MAP_HEIGHT}" aria-label="{label}">{"".join(shapes)}</svg>'
+        example = scoring.examples[row]
+        picture, label = thumbnail(example, 2 * TILE), f"{example.name}: {system.texts[example]}"
+        tiles.append(Tile(column * TILE, line * TILE, picture, label, counts[column, line] - 1))
+    return ContextMap(tiles, share)

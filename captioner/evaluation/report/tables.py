@@ -1,4 +1,4 @@
-"""A summary as tables for people, x100 as papers print them. The terminal and the report share these."""
+"""A summary as tables for people, x100 as papers print them. Every format shares these."""
 
 from captioner.evaluation.scoring import Summary
 
@@ -27,7 +27,7 @@ def cell(scores: Summary, key: str, sign: str = "") -> Cell:
 
 
 def photos(count: int) -> str:
-    return f"{count:,} photo{'s' * (count != 1)}"
+    return "1 photo" if count == 1 else f"{count:,} photos"
 
 
 def heading(summary: Summary) -> str:
@@ -49,7 +49,9 @@ def score_table(summary: Summary) -> Table:
 
 
 def comparison_table(summary: Summary) -> Table:
-    other = summary["comparison"]
+    """Empty if there is only one system."""
+    if not (other := summary.get("comparison")):
+        return []
     table = [[(title, "") for title in ("", summary["system"], other["system"], "Difference", "p")]]
     for key, label in LABELS.items():
         if (chance := other["p_values"].get(key)) is not None:
@@ -70,21 +72,8 @@ def vocabulary_table(summary: Summary) -> Table:
     ]
 
 
-def _aligned(table: Table) -> str:
-    columns = []
-    for index, column in enumerate(zip(*table, strict=True)):
-        (title, count), *cells = column
-        figures = max(len(text) for text, _ in cells) if index else 0
-        texts = [f"{title} ({count})" if count else title]
-        texts += [f"{text:>{figures}} {remark}".rstrip() for text, remark in cells]
-        columns.append([text.ljust(max(map(len, texts))) for text in texts])
-    return "\n".join("   ".join(row).rstrip() for row in zip(*columns, strict=True))
-
-
-def as_text(summary: Summary) -> str:
-    blocks = [f"{heading(summary)}, x100 with 95% intervals", _aligned(score_table(summary))]
-    if "comparison" in summary:
-        blocks.append(_aligned(comparison_table(summary)))
-    blocks.append(_aligned(vocabulary_table(summary)))
-    blocks.append("\n".join([*summary["notes"], f"Signature: {summary['signature']}"]))
-    return "\n\n".join(blocks)
+def repeated_table(summary: Summary) -> Table:
+    """Empty if no caption is repeated."""
+    repeated = summary["vocabulary"]["captions"]["repeated"]
+    rows = [[(text or "(empty)", ""), (str(times), "")] for text, times in repeated.items()]
+    return [[("Most repeated captions", ""), ("Photos", "")], *rows] if rows else []
