@@ -3,12 +3,14 @@ import io
 import json
 import lzma
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from captioner.datasets import Example, coco_id, entries, make_splits, read_dataset
+from captioner.datasets import Example, coco_id, make_splits, read_dataset
 from captioner.errors import CaptionerError, UsageError
+from captioner.records.text import MAX_FILE_BYTES
 
 DOG, CAT = "A dog, running.", 'A "café" cat'
 TWO = {"a.jpg": (DOG,), "b c.png": (CAT,)}
@@ -154,6 +156,37 @@ def test_what_a_spreadsheet_writes_reads_back(tmp_path_factory, texts, separator
     assert captions(read_dataset(root)) == {"a.jpg": tuple(" ".join(text.split()) for text in texts)}
 
 
+@given(
+    st.lists(st.text("ab ,'\"\\]é猫", min_size=1).map("x{}x".format), min_size=2, max_size=5),
+    st.sampled_from([json.dumps, repr, lambda texts: repr(tuple(texts)), lambda texts: str(np.array(texts))]),
+)
+def test_a_cell_may_hold_a_list_of_captions(tmp_path_factory, texts, printed):
+    content = io.StringIO()
+    header = ("raw", "sentids", "split", "filename", "img_id")  # of flickr_annotations_30k.csv
+    csv.writer(content).writerows([header, (printed(texts), "[0, 1]", "test", "a.jpg", 0)])
+    root = lay_out(tmp_path_factory.mktemp("table"), {"t.csv": content.getvalue()})
+    assert captions(read_dataset(root)) == {"a.jpg": tuple(" ".join(text.split()) for text in texts)}
+
+
+@pytest.mark.parametrize("text", ["[photo] A dog [left]", '("Rex")', "(1) A dog"])
+def test_a_caption_in_brackets_is_not_a_list(tmp_path, text):
+    assert captions(read_dataset(lay_out(tmp_path, {"t.tsv": f"a.jpg\t{text}"}))) == {"a.jpg": (text,)}
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        '{"a.jpg": "One", "a.jpg": ["Two", "Three"]}',
+        '[{"file_name": "a.jpg", "caption": "One", "caption": "Two", "caption": "Three"}]',
+        '{"image": "a.jpg", "text": "One", "text": "Two"}\n{"image": "a.jpg", "text": "[\'Three\']"}',
+    ],
+)
+def test_a_repeated_key_drops_no_caption(tmp_path, content):
+    assert captions(read_dataset(lay_out(tmp_path, {"t.json": content}))) == {
+        "a.jpg": ("One", "Two", "Three")
+    }
+
+
 def test_several_caption_columns_and_a_split_column(tmp_path):
     table = "image,caption 1,caption 2,split\na.jpg,One,Two,Train\nb.jpg,Three,,dev\n"
     dataset = read_dataset(lay_out(tmp_path, {"t.csv": table}))
@@ -210,6 +243,11 @@ def test_new_photos_move_no_old_ones():
         ({"t.csv": "image,caption\na.jpg,café\n".encode("cp1252")}, "line 2: not UTF-8"),
         ({"t.csv": "image,caption\na.jpg,A dog\n".encode("utf-16")}, "not UTF-8"),
         ({"t.csv": "image,caption\na.jpg," + "x" * 10_001}, "over the limit"),
+        ({"t.tsv": "image\tcaption\na.jpg\t['A dog', 'Rex's ball']"}, "line 2: .* starts like a list"),
+        (
+            {"t.csv": "image,caption,unsure\na.jpg,A dog,maybe"},
+            "line 2: unsure is 'maybe'; write true or false",
+        ),
         ({"t.csv": "image,caption,split\na.jpg,A dog,later\n"}, "'later' is not train, val or test"),
         ({"t.jsonl": '{"file_name": "a.jpg", "text": "A dog"}\n{"file_na'}, "line 2: not valid JSON"),
         ({"t.json": [{"file_name": "a.jpg", "text": None}]}, "record 1: a caption must be text"),
@@ -228,6 +266,6 @@ def test_faults_are_named_in_one_line(tmp_path, files, message):
 
 def test_a_file_past_the_limit_is_refused_unread(tmp_path):
     with (tmp_path / "t.csv").open("wb") as file:
-        file.truncate(entries.MAX_FILE_BYTES + 1)
+        file.truncate(MAX_FILE_BYTES + 1)
     with pytest.raises(CaptionerError, match="limit of 1 GB"):
         read_dataset(tmp_path)

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from captioner.datasets.discovery import annotation_root
-from captioner.datasets.entries import parse_json, read_text
-from captioner.datasets.records import Example
+from captioner.datasets.examples import Example
 from captioner.errors import CaptionerError
+from captioner.records.reading import read_json
 
 
 class Box(NamedTuple):
@@ -41,7 +41,7 @@ def _fractions(item: dict[str, Any]) -> Box:
 
 def read_boxes(path: Path) -> dict[str, list[Box]]:
     """Each photo's boxes, by its id as text or by its file name."""
-    document = parse_json(path, read_text(path))
+    document = read_json(path)
     try:
         if "annotations" in document:
             return _instances(document)

@@ -7,12 +7,14 @@ from functools import cache
 from itertools import product
 from pathlib import Path
 
-from captioner.datasets.columns import split_named
-from captioner.datasets.entries import Entry, checked_caption, read_entries, read_text
+from captioner.datasets.examples import some
 from captioner.datasets.photos import Tree
-from captioner.datasets.records import some
 from captioner.errors import CaptionerError
 from captioner.io.folders import split_suffix, walk
+from captioner.records import Record, read_records
+from captioner.records.columns import split_named
+from captioner.records.reading import naming
+from captioner.records.text import checked_caption, read_text
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +59,7 @@ def _listed_splits(tree: Tree, folder: Path) -> dict[str, str | None]:
     }
 
 
-def _split_by_folder(entries: list[Entry]) -> list[Entry]:
+def _split_by_folder(entries: list[Record]) -> list[Record]:
     """Only if every photo is in such a folder: beside bus/, train/ holds photos of trains."""
     splits = [split_named((entry.name or "").partition("/")[0]) for entry in entries]
     if not all(split for entry, split in zip(entries, splits, strict=True) if any(entry.captions)):
@@ -65,8 +67,8 @@ def _split_by_folder(entries: list[Entry]) -> list[Entry]:
     return [entry._replace(split=split) for entry, split in zip(entries, splits, strict=True)]
 
 
-def entries_of(file: Path, tree: Tree) -> list[Entry]:
-    entries = [entry for entry in read_entries(file) if entry.name != _NO_SUCH_PHOTO]
+def entries_of(file: Path, tree: Tree) -> list[Record]:
+    entries = [entry for entry in read_records(file) if entry.name != _NO_SUCH_PHOTO]
     if any(entry.split for entry in entries):
         return entries
     if split := _split_of_file(file, tree.root):
@@ -76,7 +78,7 @@ def entries_of(file: Path, tree: Tree) -> list[Entry]:
     return _split_by_folder(entries)
 
 
-def _sidecars(tree: Tree) -> list[Entry]:
+def _sidecars(tree: Tree) -> list[Record]:
     """Each line of `a.jpg.txt`, `a.txt` or `a.caption` is a caption of `a.jpg`."""
 
     @cache
@@ -92,8 +94,9 @@ def _sidecars(tree: Tree) -> list[Entry]:
         folder, _, name = photo.rpartition("/")
         tried = product((name, split_suffix(name)[0]), _SIDECAR_SUFFIXES)
         file = next(filter(None, map(texts(folder).get, tried)), None)
-        lines = [checked_caption(line, str(file)) for line in read_text(file).split("\n")] if file else []
-        entries.append(Entry(photo, None, tuple(filter(None, lines))))
+        with naming(file or tree.root):
+            lines = [checked_caption(line) for line in read_text(file).split("\n")] if file else []
+        entries.append(Record(photo, None, tuple(filter(None, lines))))
     return _split_by_folder(entries) if any(entry.captions for entry in entries) else []
 
 
@@ -107,7 +110,7 @@ def _first_matching(tree: Tree, patterns: Collection[str], ignore: Collection[Pa
     return []
 
 
-def discover(tree: Tree, ignore: Collection[Path]) -> dict[Path, list[Entry]]:
+def discover(tree: Tree, ignore: Collection[Path]) -> dict[Path, list[Record]]:
     """A folder's entries, by the file that they come from."""
     files = _first_matching(tree, _PUBLISHED_FILES, ignore)
     sidecars = [] if files else _sidecars(tree)

@@ -7,15 +7,16 @@ from collections.abc import Collection
 from pathlib import Path
 
 from captioner.datasets.discovery import annotation_root, discover, entries_of
-from captioner.datasets.entries import Entry
+from captioner.datasets.examples import SPLITS, Dataset, Example, make_splits, some
 from captioner.datasets.photos import Tree
-from captioner.datasets.records import SPLITS, Dataset, Example, coco_id, make_splits, some
 from captioner.errors import CaptionerError
+from captioner.records import Record
+from captioner.records.names import coco_id
 
 log = logging.getLogger(__name__)
 
 
-def _examples(entries: list[Entry], file: Path, tree: Tree, split: str | None, prefix: str) -> list[Example]:
+def _examples(entries: list[Record], file: Path, tree: Tree, split: str | None, prefix: str) -> list[Example]:
     captions: dict[str, list[str]] = defaultdict(list)
     ids = {}
     for entry in entries:

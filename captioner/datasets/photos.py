@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
-from captioner.datasets.columns import split_named
-from captioner.datasets.records import coco_id
 from captioner.images import PHOTO_SUFFIXES
 from captioner.io.folders import is_ignored, split_suffix
+from captioner.records.columns import split_named
+from captioner.records.names import coco_id
 
 _DEPTH = 2
 _NAMES_TRIED = 200

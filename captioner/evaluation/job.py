@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from captioner.datasets import Dataset, Example, read_dataset
 from captioner.datasets.boxes import Box, boxes_of, find_boxes
-from captioner.datasets.records import some
+from captioner.datasets.examples import some
 from captioner.decoding.options import Options
 from captioner.errors import CaptionerError, UsageError
 from captioner.evaluation.matching import match_results, read_results, split_of_results

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from captioner.datasets import Dataset, Example, coco_id
-from captioner.datasets.entries import Entry, read_entries
-from captioner.datasets.records import some
+from captioner.datasets.examples import some
 from captioner.errors import CaptionerError
+from captioner.records import Record, read_records
 
 log = logging.getLogger(__name__)
 
@@ -30,13 +30,13 @@ class _Index:
             for key in keys:
                 self._known[key].append(example)
 
-    def has_other_type(self, entry: Entry) -> bool:
+    def has_other_type(self, entry: Record) -> bool:
         """Whether its id would fit, were "42" written 42 or the other way round."""
         text = str(entry.id)
         other = int(text) if text == entry.id and text.isdecimal() and len(text) < 20 else text
         return not entry.name and ("id", other) in self._known
 
-    def find(self, entry: Entry) -> list[Example]:
+    def find(self, entry: Record) -> list[Example]:
         """A file name decides where there is one: ids made for photos outside COCO mean nothing elsewhere."""
         name = entry.name or str(entry.id)
         keys: list[tuple[str, object]] = [] if entry.name else [("id", entry.id)]
@@ -45,12 +45,12 @@ class _Index:
         return next((self._known[key] for key in keys if key[1] is not None and key in self._known), [])
 
 
-def _labels(entries: Sequence[Entry]) -> str:
+def _labels(entries: Sequence[Record]) -> str:
     return some(list(dict.fromkeys(entry.name or json.dumps(entry.id) for entry in entries)))
 
 
-def read_results(path: Path) -> list[Entry]:
-    entries = read_entries(path)
+def read_results(path: Path) -> list[Record]:
+    entries = read_records(path)
     if not entries:
         raise CaptionerError(f"{path}: holds no results")
     if several := [entry for entry in entries if len(entry.captions) != 1]:
@@ -58,7 +58,7 @@ def read_results(path: Path) -> list[Entry]:
     return entries
 
 
-def split_of_results(entries: Sequence[Entry], dataset: Dataset) -> str | None:
+def split_of_results(entries: Sequence[Record], dataset: Dataset) -> str | None:
     """The split that holds every result that the data set knows, if one does."""
     known = list(filter(_Index(dataset.examples).find, entries))
     for split in reversed(dataset.splits):
@@ -69,7 +69,7 @@ def split_of_results(entries: Sequence[Entry], dataset: Dataset) -> str | None:
 
 def match_results(
     path: Path,
-    entries: Sequence[Entry],
+    entries: Sequence[Record],
     wanted: Sequence[Example],
     dataset: Dataset,
     skip_unknown: bool = False,

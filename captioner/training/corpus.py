@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from captioner.datasets import Example, make_splits, read_dataset
-from captioner.datasets.records import some
+from captioner.datasets.examples import some
 from captioner.decoding.options import MAX_WORDS
 from captioner.errors import CaptionerError
 from captioner.model.checkpoint import Checkpoint

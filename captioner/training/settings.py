@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from captioner.datasets.entries import read_text
 from captioner.errors import UsageError
 from captioner.model.config import DecoderConfig
+from captioner.records.text import read_text
 
 PRESETS = Path(__file__).parent / "presets"
 

@@ -16,13 +16,13 @@ import safetensors.torch
 import torch
 from tqdm import tqdm
 
-from captioner.datasets.entries import read_text
 from captioner.errors import CaptionerError
 from captioner.io.files import cache_folder, write_atomically
 from captioner.io.parallel import batches
 from captioner.model.checkpoint import digest_of
 from captioner.model.config import DEFAULT_ENCODER, DEFAULT_ENCODER_REVISION
 from captioner.model.hub import hub_file
+from captioner.records.text import read_text
 from captioner.training.corpus import Corpus
 from captioner.training.distributed import mixed_precision
 

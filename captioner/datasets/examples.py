@@ -10,23 +10,16 @@ from pathlib import Path
 
 from captioner.errors import PhotoError, UsageError
 from captioner.images import picture_digest
+from captioner.records.names import coco_id
 
 SPLITS = ("train", "val", "test")
 HELD_OUT_SHARE = 0.1
 
-# COCO's ids end below 600,000, so twelve digits that spell a date are not taken for one.
-_COCO_NAME = re.compile(r"(?:.*[/\\])?(?:COCO_[a-z]+\d{4}_)?0{6}(\d{6})(?:\.\w+)?", re.IGNORECASE)
 _FLICKR_NAME = re.compile(r"(?:.*/)?((?P<id>\d+)_[0-9a-f]{10})\.\w+")
 # From 600,000 up, which is above COCO's ids and below Flickr8k's lowest.
 _BARE_FLICKR_NAME = re.compile(r"(?:.*/)?([6-9]\d{5}|[1-9]\d{6,9})\.jpg", re.IGNORECASE)
 _FLICKR30K = re.compile(r"flickr[ _-]?30k", re.IGNORECASE)
 _FINGERPRINT_BYTES = 1 << 17
-
-
-def coco_id(file_name: str) -> int | None:
-    """The id in one of COCO's file names, of 2014 or of 2017."""
-    match = _COCO_NAME.fullmatch(file_name)
-    return int(match[1]) if match else None
 
 
 def _number(content: str | bytes) -> int:

@@ -1,4 +1,4 @@
-"""What people call the columns of a caption table, and the splits of a data set."""
+"""What people call the columns of a caption table, the splits of a data set, and yes and no."""
 
 import re
 from functools import lru_cache
@@ -12,12 +12,23 @@ _TITLES = {
     "id": ("imageid", "imgid", "photoid"),
     "caption": ("caption", "text", "comment", "description", "sentence", "alttext", "alt", "prompt", "raw"),
     "split": ("split",),
+    "unsure": ("unsure",),
 }
 _SPLIT_NAMES = {
     **dict.fromkeys(("train", "training", "restval"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
+# A spreadsheet saves true and false in its own language.
+_YES = (
+    "true wahr vrai verdadero vero verdadeiro waar sant sann sand tosi prawda pravda igaz doğru adevărat"
+    " cert истина істина αληθεσ benar 真 참 1 yes y x"
+)
+_NO = (
+    "false falsch faux falso onwaar falskt usann falsk epätosi fałsz nepravda hamis yanliş fals"
+    " ложь хибність ψευδεσ salah 假 偽 거짓 0 no n none"
+)
+_TRUTHS = dict.fromkeys(_YES.split(), True) | dict.fromkeys(["", *_NO.split()], False)
 
 
 @lru_cache(maxsize=64)
@@ -43,3 +54,11 @@ def is_header(titles: tuple[str, ...]) -> bool:
 def split_named(word: str) -> str | None:
     """train, val or test for any of their usual spellings, with or without a year."""
     return _SPLIT_NAMES.get(word.strip().lower().rstrip("0123456789"))
+
+
+def is_unsure(cell: object) -> bool:
+    """ValueError for a word that could mean either, since a wrong guess would pass on an invented caption."""
+    truth = _TRUTHS.get(str(cell).strip().casefold())
+    if truth is None:
+        raise ValueError(f"unsure is {cell!r:.40}; write true or false")
+    return truth

@@ -1,0 +1,30 @@
+"""What every format says about a photo."""
+
+from typing import NamedTuple
+
+from captioner.results import Caption
+
+UNSURE_MARK = "(unsure) "
+
+
+class Record(NamedTuple):
+    """A photo, by name or id or both, and some of its captions."""
+
+    name: str | None
+    id: int | str | None
+    captions: tuple[str, ...]
+    split: str | None = None
+    unsure: bool = False
+    confidence: float | None = None
+    """The model's. It is written but never read back, and a person's text has none."""
+    alternatives: tuple[tuple[str, float], ...] = ()
+    """The model's runners-up, each with its confidence. Like that, they are only written."""
+
+    @classmethod
+    def of(cls, name: str, caption: Caption) -> "Record":
+        others = tuple((other.text, round(other.confidence, 4)) for other in caption.alternatives)
+        return cls(name, None, (caption.text,), None, caption.unsure, round(caption.confidence, 4), others)
+
+    @property
+    def text(self) -> str:
+        return self.captions[0] if self.captions else ""
