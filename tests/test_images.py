@@ -113,6 +113,15 @@ def test_the_callers_image_is_never_returned_and_threads_may_share_it(tmp_path):
             assert np.array_equal(opened, PICTURE)
 
 
+def test_a_large_heic_is_read_from_its_picture_and_not_from_its_thumbnail(monkeypatch):
+    monkeypatch.setattr(loading, "REDUCED_DECODING_PIXELS", 1000)
+    picture = Image.fromarray(PICTURE).resize((128, 96))
+    content = saved(io.BytesIO(), picture, format="HEIF", quality=-1, chroma=444, thumbnails=[64]).getvalue()
+    assert np.abs(np.asarray(open_photo(content, 12), int) - picture.reduce(8)).max() <= 2
+    with pytest.raises(PhotoError, match="truncated"):
+        open_photo(content[:-100], 12)
+
+
 def test_damaged_exif_does_not_lose_the_photo(tmp_path):
     assert np.array_equal(pixels(saved(tmp_path / "a.png", PICTURE, exif=b"Exif\0\0nonsense")), PICTURE)
 
