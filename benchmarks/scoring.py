@@ -61,8 +61,9 @@ def main() -> None:
     parser.add_argument("results", type=Path)
     parser.add_argument("--captions", type=int, default=5000)
     arguments = parser.parse_args()
-    dataset, entries = read_dataset(arguments.annotations), read_results(arguments.results)
-    texts = match_results(arguments.results, entries[: arguments.captions], dataset.examples, dataset)
+    dataset = read_dataset(arguments.annotations)
+    records = read_results(arguments.results, dataset)
+    texts = match_results(arguments.results, records[: arguments.captions], dataset.examples, dataset)
 
     their_seconds, their_scores = original(texts)
     seconds, scores = ours(texts)

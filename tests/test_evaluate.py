@@ -1,6 +1,7 @@
 import json
 import shutil
 import subprocess
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
@@ -177,6 +178,43 @@ def test_results_inside_a_folder_are_not_taken_for_its_references(coco, run):
 def test_bad_ids_are_named(coco, run, ids, message):
     table, messages = run(coco, "--results", results(coco, [(n, "A dog.") for n in ids]), status=1)
     assert message in messages.splitlines()[-1] and not table
+
+
+@pytest.mark.parametrize(
+    ("surplus", "message"),
+    [(range(10, 3000), "leaves them out): 10, 11"), ([1] * 3000, "each photo one caption")],
+)
+def test_far_too_many_results_are_refused_before_the_rest_is_read(coco, run, monkeypatch, surplus, message):
+    monkeypatch.setattr("captioner.evaluation.matching._MOST_SURPLUS", 100)
+    file = results(coco, [(number, "A dog.") for number in surplus])
+    file.write_text(file.read_text()[:-5])
+    assert message in run(coco, "--results", file, status=1)[1]
+
+
+def test_skipped_results_take_no_more_memory_than_their_text(coco, run):
+    file = results(coco, [*((number, "A dog.") for number in range(10, 20_010)), *TEXTS.items()])
+    tracemalloc.start()
+    try:
+        summary, messages = run(coco, "--results", file, "--skip-unknown", "--json")
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert scores(summary) == pytest.approx(EXPECTED) and "10, 11, 12, 13, 14 and 19,995 more" in messages
+    assert peak < 4 * file.stat().st_size
+
+
+@pytest.mark.parametrize("where", ["records.reading.read_text", "evaluation.job.Scoring"])
+def test_running_out_of_memory_is_one_line(coco, run, monkeypatch, where):
+    monkeypatch.setattr(f"captioner.{where}", lambda *_, **__: bytearray(2**62))
+    _, messages = run(coco, "--results", results(coco, TEXTS.items()), status=1)
+    assert "too little memory" in messages.splitlines()[-1]
+
+
+@pytest.mark.parametrize("ending", ["", "]]", "] x", " {}]", ",", ",,]"])
+def test_a_list_that_is_cut_or_runs_on_is_not_scored(coco, run, ending):
+    file = results(coco, TEXTS.items())
+    file.write_text(f"\n{file.read_text()[:-1]}{ending}")
+    assert "line 2: not valid JSON" in run(coco, "--results", file, status=1)[1]
 
 
 def test_partial_coverage_is_beside_the_score_and_in_the_signature(coco, run):

@@ -130,10 +130,28 @@ def test_the_feature_cache_is_rebuilt_when_the_photo_or_encoder_changes(tmp_path
     assert FeatureCache(config, "one").missing(paths) == [path]
 
 
-def test_data_with_only_a_val_split_is_split_again(shared):
-    train, validation = read_examples([shared / "sample"])
+def test_data_with_only_a_val_split_is_split_again(tmp_path):
+    for number in range(100):
+        Image.new("RGB", (1, 1), (number, 0, 0)).save(tmp_path / f"{number}.png")
+    (tmp_path / "val.csv").write_text("".join(f"{number}.png,A dot.\n" for number in range(100)))
+    train, validation = read_examples([tmp_path])
     assert len(train) > 70 and validation
     assert not {example.id for example in train} & {example.id for example in validation}
+
+
+def test_a_mix_of_flickr8k_and_flickr30k_trains_on_no_test_photo(tmp_path):
+    splits = {
+        "small": {"train": ["1000000001_0123456789"], "test": ["1000000002_0123456789"]},
+        "large": {"train": ["1000000002", "1000000003"], "test": ["1000000001"]},
+    }
+    for folder, stems in splits.items():
+        (tmp_path / folder).mkdir()
+        for split, group in stems.items():
+            (tmp_path / folder / f"{split}.csv").write_text("".join(f"{s}.jpg,A dog.\n" * 5 for s in group))
+            for stem in group:
+                (tmp_path / folder / f"{stem}.jpg").write_text(stem)
+    train, _ = read_examples([tmp_path / "small", tmp_path / "large"])
+    assert [example.name for example in train] == ["1000000003.jpg"]
 
 
 def test_rewards_prefer_a_finished_caption_with_nothing_invented(tmp_path):

@@ -45,6 +45,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (CaptionerError, OSError) as error:
         log.error("captioner: %s", error)
         return 2 if isinstance(error, UsageError) else 1
+    except MemoryError:
+        log.error("captioner: too little memory for this input; free some, or give less at a time")
+        return 1
     except KeyboardInterrupt:
         return INTERRUPTED
     return status

@@ -25,6 +25,7 @@ _PUBLISHED_FILES = (
     r"dataset_(?:coco|flickr8k|flickr30k)\.json",
     rf"captions_{_SPLIT}2017\.json",
     rf"captions_{_SPLIT}\d*\.json",
+    rf"textcaps_[\d.]+_{_SPLIT}\.json|nocaps_val_\d+_captions\.json",
     r"flickr8k\.token\.txt|.*\.token",
 )
 _USUAL_TABLES = (

@@ -38,6 +38,8 @@ class Example:
     path: Path | None
     """None where the photo was not found."""
     captions: tuple[str, ...]
+    domain: str | None = None
+    """nocaps' in_domain, near_domain or out_domain."""
 
     @cached_property
     def fingerprint(self) -> int:
@@ -102,6 +104,8 @@ class Dataset:
     by_split: Mapping[str, Sequence[Example]]
     made_splits: bool
     """The data had no splits, so `make_splits` drew them."""
+    uncaptioned: Sequence[Example] = ()
+    """Photos that are listed with no usable caption. They were not looked for."""
 
     @property
     def splits(self) -> tuple[str, ...]:

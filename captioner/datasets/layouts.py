@@ -16,20 +16,25 @@ from captioner.records.names import coco_id
 log = logging.getLogger(__name__)
 
 
-def _examples(entries: list[Record], file: Path, tree: Tree, split: str | None, prefix: str) -> list[Example]:
+def _examples(records: list[Record], file: Path, tree: Tree, split: str | None, prefix: str) -> list[Example]:
     captions: dict[str, list[str]] = defaultdict(list)
-    ids = {}
-    for entry in entries:
-        name = entry.name or str(entry.id)
-        captions[name] += filter(None, entry.captions)
-        ids[name] = entry.id
-    if bare := [name for name, texts in captions.items() if not texts]:
-        log.warning("Left out, having no caption: %s", some(bare))
+    latest = {}
+    for record in records:
+        name = record.name or str(record.id)
+        captions[name] += filter(None, record.captions)
+        latest[name] = record
     names = [name for name, texts in captions.items() if texts]
+    paths = dict(zip(names, tree.locate(names, file.parent, split), strict=True))
+    if not names:
+        log.info("%s lists photos with no captions%s.", file.name, f" for {split}" if split else "")
+    elif bare := [name for name in captions if name not in paths]:
+        log.warning("Left out, having no caption: %s", some(bare))
     examples = []
-    for name, path in zip(names, tree.locate(names, file.parent, split), strict=True):
-        photo_id = next(known for known in (ids[name], coco_id(name), prefix + name) if known is not None)
-        examples.append(Example(photo_id, prefix + name, path, tuple(captions[name])))
+    for name, record in latest.items():
+        photo_id = next(known for known in (record.id, coco_id(name), prefix + name) if known is not None)
+        examples.append(
+            Example(photo_id, prefix + name, paths.get(name), tuple(captions[name]), record.domain)
+        )
     return examples
 
 
@@ -49,16 +54,20 @@ def read_dataset(path: str | os.PathLike[str], ignore: Collection[Path] = ()) ->
         raise CaptionerError(f"{source}: no such file or folder")
 
     by_split: dict[str | None, list[Example]] = defaultdict(list)
+    uncaptioned: list[Example] = []
     several_folders = len({file.parent for file in files}) > 1
     for file, entries in files.items():
         prefix = f"{file.parent.relative_to(tree.root).as_posix()}/" if several_folders else ""
         for split in (*SPLITS, None):
             if chosen := [entry for entry in entries if entry.split == split]:
-                by_split[split] += _examples(chosen, file, tree, split, prefix)
+                for example in _examples(chosen, file, tree, split, prefix):
+                    (by_split[split] if example.captions else uncaptioned).append(example)
     examples = [example for group in by_split.values() for example in group]
     if not examples:
         raise CaptionerError(f"{source}: holds no captions")
     given = {split: group for split, group in by_split.items() if split and group}
     if given and by_split[None]:
         log.info("In no split: %s", some([example.name for example in by_split[None]], 2))
-    return Dataset(source, examples, given or make_splits(examples), made_splits=not given)
+    return Dataset(
+        source, examples, given or make_splits(examples), made_splits=not given, uncaptioned=uncaptioned
+    )

@@ -56,8 +56,9 @@ def evaluate(
     rival_results = None
     if isinstance(compare, str | os.PathLike) and Path(compare).is_file():
         rival_results = Path(compare)
-    files = {path: read_results(path) for path in (results, rival_results) if path}
-    data = read_dataset(dataset, ignore=files)
+    paths = [path for path in (results, rival_results) if path]
+    data = read_dataset(dataset, ignore=paths)
+    files = {path: read_results(path, data, skip_unknown) for path in paths}
     sources = [results or _loaded(model, device)]
     if compare:
         sources.append(rival_results or _loaded(compare, device))
@@ -72,7 +73,7 @@ def evaluate(
     known_boxes = _boxes(data, wanted, boxes)
 
     # A fault in a file is found before any model runs.
-    texts = {path: match_results(path, files[path], wanted, data, skip_unknown) for path in files}
+    texts = {path: match_results(path, files[path], wanted, data) for path in files}
     if models:
         _check_photos(data, wanted)
     names_clash = len({path.name for path in files}) < len(files)

@@ -9,9 +9,14 @@ from pathlib import Path
 from captioner.datasets import Dataset, Example, coco_id
 from captioner.datasets.examples import some
 from captioner.errors import CaptionerError
-from captioner.records import Record, read_records
+from captioner.records import Record
+from captioner.records.reading import each_record
 
 log = logging.getLogger(__name__)
+
+_SHOWN = 5
+# Up to so many results too many, the whole file is read, so that each kind of fault can be named.
+_MOST_SURPLUS = 100_000
 
 
 def _endings(name: str) -> Iterator[str]:
@@ -30,37 +35,59 @@ class _Index:
             for key in keys:
                 self._known[key].append(example)
 
-    def has_other_type(self, entry: Record) -> bool:
+    def has_other_type(self, record: Record) -> bool:
         """Whether its id would fit, were "42" written 42 or the other way round."""
-        text = str(entry.id)
-        other = int(text) if text == entry.id and text.isdecimal() and len(text) < 20 else text
-        return not entry.name and ("id", other) in self._known
+        text = str(record.id)
+        other = int(text) if text == record.id and text.isdecimal() and len(text) < 20 else text
+        return not record.name and ("id", other) in self._known
 
-    def find(self, entry: Record) -> list[Example]:
+    def find(self, record: Record) -> list[Example]:
         """A file name decides where there is one: ids made for photos outside COCO mean nothing elsewhere."""
-        name = entry.name or str(entry.id)
-        keys: list[tuple[str, object]] = [] if entry.name else [("id", entry.id)]
+        name = record.name or str(record.id)
+        keys: list[tuple[str, object]] = [] if record.name else [("id", record.id)]
         keys += [("name", name), ("ending", name), *(("name", ending) for ending in _endings(name))]
         keys += [("stem", name), ("coco", coco_id(name))]
         return next((self._known[key] for key in keys if key[1] is not None and key in self._known), [])
 
 
-def _labels(entries: Sequence[Record]) -> str:
-    return some(list(dict.fromkeys(entry.name or json.dumps(entry.id) for entry in entries)))
+def _labels(records: Sequence[Record]) -> str:
+    return some(list(dict.fromkeys(record.name or json.dumps(record.id) for record in records)))
 
 
-def read_results(path: Path) -> list[Record]:
-    entries = read_records(path)
-    if not entries:
+def read_results(path: Path, dataset: Dataset, skip_unknown: bool = False) -> list[Record]:
+    """Memory follows the size of the data set, however many results the file holds."""
+    listed = [*dataset.examples, *dataset.uncaptioned]
+    index = _Index(listed)
+    kept: list[Record] = []
+    skipped: list[Record] = []
+    count = 0
+    for record in each_record(path):
+        count += 1
+        if not skip_unknown or index.find(record) or index.has_other_type(record):
+            kept.append(record)
+        elif len(skipped) < _SHOWN:
+            skipped.append(record)
+        if len(kept) > len(listed) + _MOST_SURPLUS:
+            unknown = [record for record in kept if not index.find(record)]
+            faults = f"some are not in it (--skip-unknown leaves them out): {_labels(unknown[:_SHOWN])}"
+            raise CaptionerError(
+                f"{path}: holds far more results than the {len(listed):,} photos of {dataset.source}; "
+                f"{faults if unknown else 'give each photo one caption'}"
+            )
+    if not count:
         raise CaptionerError(f"{path}: holds no results")
-    if several := [entry for entry in entries if len(entry.captions) != 1]:
+    if several := [record for record in kept if len(record.captions) != 1]:
         raise CaptionerError(f"{path}: each photo needs exactly one caption, unlike {_labels(several)}")
-    return entries
+    if skipped:
+        rest = count - len(kept) - len(skipped)
+        labels = _labels(skipped) + (f" and {rest:,} more" if rest else "")
+        log.warning("%s: not scored, being for other photos: %s", path, labels)
+    return kept
 
 
-def split_of_results(entries: Sequence[Record], dataset: Dataset) -> str | None:
+def split_of_results(records: Sequence[Record], dataset: Dataset) -> str | None:
     """The split that holds every result that the data set knows, if one does."""
-    known = list(filter(_Index(dataset.examples).find, entries))
+    known = list(filter(_Index(dataset.examples).find, records))
     for split in reversed(dataset.splits):
         if all(map(_Index(dataset.split(split)).find, known)):
             return split
@@ -68,30 +95,31 @@ def split_of_results(entries: Sequence[Record], dataset: Dataset) -> str | None:
 
 
 def match_results(
-    path: Path,
-    entries: Sequence[Record],
-    wanted: Sequence[Example],
-    dataset: Dataset,
-    skip_unknown: bool = False,
+    path: Path, records: Sequence[Record], wanted: Sequence[Example], dataset: Dataset
 ) -> dict[Example, str]:
     """The caption of each wanted photo that has one. Results for the data set's other photos are dropped."""
     index = _Index(wanted)
-    found = [(entry, index.find(entry)) for entry in entries]
-    strays = [entry for entry, fits in found if not fits]
-    everything = _Index(dataset.examples) if strays else index
-    strays = [entry for entry in strays if not everything.find(entry)]
+    found = [(record, index.find(record)) for record in records]
+    strays = [record for record, fits in found if not fits]
+    everything = _Index([*dataset.examples, *dataset.uncaptioned]) if strays else index
+    strays = [record for record in strays if not everything.find(record)]
     times = Counter(id(fits[0]) for _, fits in found if len(fits) == 1)
     kind = "integers" if isinstance(wanted[0].id, int) else "strings"
     faults = {
         f"ids of the wrong type (the data set's are {kind})": list(filter(everything.has_other_type, strays)),
         f"not in {dataset.source} (--skip-unknown leaves them out)": [
-            entry for entry in strays if not (skip_unknown or everything.has_other_type(entry))
+            record for record in strays if not everything.has_other_type(record)
         ],
-        "repeated": [entry for entry, fits in found if len(fits) == 1 and times[id(fits[0])] > 1],
+        "repeated": [record for record, fits in found if len(fits) == 1 and times[id(fits[0])] > 1],
         "fit several photos (give --split, or names with folders)": [e for e, fits in found if len(fits) > 1],
     }
     if named := [f"{fault}: {_labels(culprits)}" for fault, culprits in faults.items() if culprits]:
         raise CaptionerError(f"{path}: {'; '.join(named)}")
-    if dropped := [entry for entry, fits in found if not fits]:
+    dropped = [record for record, fits in found if not fits]
+    if dropped and len(dropped) == len(found) and all(map(_Index(dataset.uncaptioned).find, dropped)):
+        raise CaptionerError(
+            f"{path}: its photos have no references in {dataset.source} to be scored against"
+        )
+    if dropped:
         log.warning("%s: not scored, being for other photos: %s", path, _labels(dropped))
-    return {fits[0]: entry.captions[0] for entry, fits in found if fits}
+    return {fits[0]: record.captions[0] for record, fits in found if fits}

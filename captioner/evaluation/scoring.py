@@ -26,6 +26,7 @@ Summary = dict[str, Any]
 
 FEW_PHOTOS = 100
 _COMMONEST = 8
+_DOMAINS = ("in_domain", "near_domain", "out_domain")
 
 
 def _numbers(keys: Sequence[str], values: Sequence[float]) -> dict[str, float | None]:
@@ -96,7 +97,8 @@ class Scoring:
         return {"images": len(measures[0].table), **values, "intervals": bounds}
 
     def _groups(self) -> Summary:
-        members = {
+        members = {domain: [example.domain == domain for example in self.examples] for domain in _DOMAINS}
+        members |= {
             "with_people": [group is not None and has_people(group) for group in self.boxes],
             "without_people": [group is not None and not has_people(group) for group in self.boxes],
             "not_trained_on": [not seen for seen in self.seen] if any(self.seen) else [],

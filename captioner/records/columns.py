@@ -56,6 +56,12 @@ def split_named(word: str) -> str | None:
     return _SPLIT_NAMES.get(word.strip().lower().rstrip("0123456789"))
 
 
+def domain_named(word: object) -> str | None:
+    """One of nocaps' three: how many of a photo's objects are among COCO's."""
+    match = re.fullmatch(r"(in|near|out)[-_ ](?:of[-_ ])?domain", str(word).lower())
+    return f"{match[1]}_domain" if match else None
+
+
 def is_unsure(cell: object) -> bool:
     """ValueError for a word that could mean either, since a wrong guess would pass on an invented caption."""
     truth = _TRUTHS.get(str(cell).strip().casefold())

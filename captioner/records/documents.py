@@ -1,7 +1,9 @@
-"""JSON as people save captions in it: lines, a list, a map of names, COCO's layout and Karpathy's."""
+"""JSON as people save captions in it: lines, a list, a map of names, and the layouts of published sets."""
 
 import json
+import re
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any
 
 from captioner.records.text import LineError
@@ -24,7 +26,11 @@ def _gathered(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return fields
 
 
-_keeping_repeats = json.JSONDecoder(object_pairs_hook=_gathered).decode
+_DECODER = json.JSONDecoder(object_pairs_hook=_gathered)
+_keeping_repeats = _DECODER.decode
+_LIST_OPENING = re.compile(r"\s*\[\s*")
+_BETWEEN_ITEMS = re.compile(r"\s*,\s*")
+_LIST_ENDING = re.compile(r"\s*\]\s*\Z")
 
 
 def parse_json(text: str, index: int = 0, decode: Callable[[str], Any] = json.loads) -> Any:
@@ -46,15 +52,30 @@ def json_lines(
             yield index, parse_json(line, index, decode)
 
 
+def _items(text: str, position: int) -> Iterator[object]:
+    """One at a time, since a long list takes several times as much memory as its text."""
+    while not _LIST_ENDING.match(text, position):
+        item, position = parse_json(text, decode=partial(_DECODER.raw_decode, idx=position))
+        yield item
+        if comma := _BETWEEN_ITEMS.match(text, position):
+            position = comma.end()
+        elif not _LIST_ENDING.match(text, position):
+            raise LineError(text.count("\n", 0, position), "not valid JSON (Expecting ',' or a final ']')")
+
+
 def json_document(text: str) -> Placed:
+    if opening := _LIST_OPENING.match(text):
+        yield from ((f"record {number}", item) for number, item in enumerate(_items(text, opening.end()), 1))
+        return
     document = parse_json(text, decode=_keeping_repeats)
     try:
-        if isinstance(document, list):
-            yield from ((f"record {number}", fields) for number, fields in enumerate(document, 1))
-        elif "annotations" in document:
+        if "annotations" in document:
             yield from _coco(document)
         elif "images" in document:
-            yield from _karpathy(document)
+            is_karpathy = any("sentences" in image for image in document["images"])
+            yield from _karpathy(document) if is_karpathy else _coco(document)
+        elif "data" in document and all(isinstance(row, dict) for row in document["data"]):
+            yield from _textcaps(document)
         else:
             yield from ((f"key {k!r:.60}", {"file_name": k, "caption": v}) for k, v in document.items())
     except KeyError as error:
@@ -64,16 +85,33 @@ def json_document(text: str) -> Placed:
 
 
 def _coco(document: dict[str, Any]) -> Placed:
-    names: dict[object, object] = {}
+    """Also VizWiz and nocaps. The file of a test split lists photos and has no annotations."""
+    photos: dict[object, dict[str, Any]] = {}
     for image in document.get("images", ()):
-        if names.setdefault(image["id"], image.get("file_name")) != image.get("file_name"):
+        fields = {"file_name": image.get("file_name"), "image_id": image["id"], "domain": image.get("domain")}
+        if photos.setdefault(image["id"], fields) != fields:
             raise ValueError(f"the image id {image['id']!r} is repeated")
-    for number, annotation in enumerate(document["annotations"], 1):
+    if not document.get("annotations"):
+        yield from ((f"image {key!r}", fields | {"caption": []}) for key, fields in photos.items())
+    for number, annotation in enumerate(document.get("annotations", ()), 1):
         photo_id = annotation["image_id"]
-        if names and photo_id not in names:
+        if photos and photo_id not in photos:
             raise ValueError(f"annotation {number} has the image_id {photo_id!r}, which no image has")
-        fields = {"file_name": names.get(photo_id), "image_id": photo_id, "caption": annotation["caption"]}
-        yield f"annotation {number}", fields
+        # VizWiz's marks for spam, and for its stock sentence about a photo too poor to describe.
+        unfit = annotation.get("is_rejected") or annotation.get("is_precanned")
+        caption = [] if unfit else annotation["caption"]
+        yield f"annotation {number}", photos.get(photo_id, {"image_id": photo_id}) | {"caption": caption}
+
+
+def _textcaps(document: dict[str, Any]) -> Placed:
+    """Each of a photo's rows repeats all its references. Those of the test split have none."""
+    seen = set()
+    for number, row in enumerate(document["data"], 1):
+        photo_id = row["image_id"]
+        if photo_id not in seen or "reference_strs" not in row:
+            captions = row.get("reference_strs", row.get("caption_str", []))
+            yield f"row {number}", {"file_name": f"{photo_id}.jpg", "image_id": photo_id, "caption": captions}
+        seen.add(photo_id)
 
 
 def _karpathy(document: dict[str, Any]) -> Placed:

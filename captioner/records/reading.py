@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from captioner.errors import CaptionerError
-from captioner.records.columns import find_columns, is_unsure, split_named
+from captioner.records.columns import domain_named, find_columns, is_unsure, split_named
 from captioner.records.documents import Placed, json_document, json_lines, parse_json
 from captioner.records.record import Record
 from captioner.records.tables import Table, listed
@@ -19,15 +19,21 @@ _ESCAPED_BYTE = re.compile(r"\\u(dc[89a-f][0-9a-f])")  # how our csv spells a na
 
 
 def read_records(path: Path) -> list[Record]:
-    text = read_text(path)
-    if not text.strip():
-        raise CaptionerError(f"{path}: the file is empty")
+    return list(each_record(path))
+
+
+def each_record(path: Path) -> Iterator[Record]:
+    """For a caller that need not hold them all."""
     with naming(path):
+        text = read_text(path)
+        if not text or text.isspace():
+            raise CaptionerError(f"{path}: the file is empty")
         if path.suffix.lower() in (".json", ".jsonl", ".ndjson") or re.match(r'\s*(\[\s*)?\{\s*"', text):
-            return _records(path, _json(path, text))
-        table = Table([f"{line}\n" for line in text.split("\n")])
-        records = _records(path, _by_line(table.fields()))
-    return [record._replace(id=_typed(str(record.id))) if record.id else record for record in records]
+            yield from _records(path, _json(path, text))
+        else:
+            table = Table([f"{line}\n" for line in text.split("\n")])
+            for record in _records(path, _by_line(table.fields())):
+                yield record._replace(id=_typed(str(record.id))) if record.id else record
 
 
 def read_json(path: Path) -> Any:
@@ -40,6 +46,8 @@ def naming(path: Path) -> Iterator[None]:
     """Puts the file's name to a fault in its content."""
     try:
         yield
+    except MemoryError:
+        raise CaptionerError(f"{path}: too little memory to read it; free some, or split the file") from None
     except ValueError as error:
         raise CaptionerError(f"{path}{',' if isinstance(error, LineError) else ':'} {error}") from error
 
@@ -54,14 +62,12 @@ def _by_line(indexed: Iterator[tuple[int, object]]) -> Placed:
     return ((f"line {index + 1}", fields) for index, fields in indexed)
 
 
-def _records(path: Path, placed: Placed) -> list[Record]:
-    records = []
+def _records(path: Path, placed: Placed) -> Iterator[Record]:
     for place, fields in placed:
         try:
-            records.append(_record(fields))
+            yield _record(fields)
         except ValueError as error:
             raise CaptionerError(f"{path}, {place}: {error}") from error
-    return records
 
 
 def _record(fields: object) -> Record:
@@ -88,6 +94,7 @@ def _record(fields: object) -> Record:
         tuple(checked_caption(each) for position in columns["caption"] for each in listed(values[position])),
         split_named(str(split)),
         "unsure" in columns and is_unsure(values[columns["unsure"][0]]),
+        domain=domain_named(fields["domain"]) if fields.get("domain") else None,
     )
 
 

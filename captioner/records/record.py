@@ -19,6 +19,8 @@ class Record(NamedTuple):
     """The model's. It is written but never read back, and a person's text has none."""
     alternatives: tuple[tuple[str, float], ...] = ()
     """The model's runners-up, each with its confidence. Like that, they are only written."""
+    domain: str | None = None
+    """nocaps' in_domain, near_domain or out_domain."""
 
     @classmethod
     def of(cls, name: str, caption: Caption) -> "Record":
