@@ -1,10 +1,11 @@
 """Telling pictures apart, whatever has been written about them in their files."""
 
 import hashlib
-import io
 import struct
 from collections.abc import Iterator
 from typing import IO
+
+from PIL import Image
 
 from captioner.images import jpeg
 from captioner.images.loading import Photo, load_pixels, opened
@@ -23,9 +24,10 @@ def picture_digest(photo: Photo) -> bytes:
     digest = hashlib.sha256()
     with opened(photo) as source:
         hashed = False
-        for part in _coded_picture(source) if isinstance(source, io.IOBase) else ():
-            digest.update(part)
-            hashed = True
+        if not isinstance(source, Image.Image):
+            for part in _coded_picture(source):
+                digest.update(part)
+                hashed = True
         if not hashed:
             digest.update(load_pixels(source, _SIDE).tobytes())
     return digest.digest()
