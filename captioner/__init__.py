@@ -4,9 +4,38 @@
 >>> captioner.load().caption("dog.jpg").text
 """
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from captioner.decoding.options import Options
 from captioner.errors import CaptionerError, PhotoError, UsageError
 from captioner.inference import Captioner, load
 from captioner.results import Caption
 
-__all__ = ["Caption", "Captioner", "CaptionerError", "Options", "PhotoError", "UsageError", "load"]
+if TYPE_CHECKING:
+    from captioner.evaluation import evaluate
+    from captioner.library.counts import Counts
+    from captioner.library.folder import caption_folder
+
+__version__ = "0.1.0"
+__all__ = [
+    "Caption",
+    "Captioner",
+    "CaptionerError",
+    "Counts",
+    "Options",
+    "PhotoError",
+    "UsageError",
+    "caption_folder",
+    "evaluate",
+    "load",
+]
+
+# A program that only captions should not wait for these to be imported.
+_LATE = {"Counts": "library.counts", "caption_folder": "library.folder", "evaluate": "evaluation"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LATE:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_LATE[name]}"), name)

@@ -8,14 +8,14 @@ import sys
 
 import numpy as np
 
-from captioner.cli import caption as command
 from captioner.cli import main
 from captioner.errors import PhotoError
 from captioner.images import load_pixels
+from captioner.library import folder
 from captioner.results import Caption
 
 
-def make_caption(text, unsure=False, alternatives=()):
+def make_caption(text, unsure=False, alternatives=(), context=(1,)):
     words = text.rstrip(".").split()
     return Caption(
         text=text,
@@ -24,15 +24,16 @@ def make_caption(text, unsure=False, alternatives=()):
         confidence=0.625,
         unsure=unsure,
         attention=np.full((len(words), 2, 2), 0.25),
-        context=np.zeros(1),
+        context=np.array(context, np.float32),
         alternatives=tuple(make_caption(other) for other in alternatives),
     )
 
 
 class FakeModel:
-    """Names the red level of the first pixel, and is unsure of black."""
+    """Names the red level of the first pixel, and is unsure of black. Only that level makes another scene."""
 
     has_attention = True
+    digest = "fake"
 
     def __init__(self):
         self.seen = []
@@ -41,7 +42,9 @@ class FakeModel:
         self.seen.append(os.path.basename(photo))  # noqa: PTH119
         red = load_pixels(photo, 4)[0, 0, 0]
         others = [f"Choice {rank}." for rank in range(2, options.n_best + 1)]
-        return make_caption(f"{options.prefix or 'A café'} {red}.", bool(red == 0), others)
+        return make_caption(
+            f"{options.prefix or 'A café'} {red}.", bool(red == 0), others, np.arange(256) == red
+        )
 
     def try_many(self, photos, options):
         for photo in photos:
@@ -52,5 +55,5 @@ class FakeModel:
 
 
 if __name__ == "__main__":
-    command.load = lambda *_: FakeModel()
+    folder.load = lambda *_: FakeModel()
     sys.exit(main())

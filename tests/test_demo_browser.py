@@ -12,7 +12,8 @@ from PIL import Image
 
 from captioner.demo.server import serving
 from captioner.demo.uploads import MAX_UPLOAD_BYTES
-from captioner.library.formats import render
+from captioner.records import Record
+from captioner.records.formats import render
 
 playwright = pytest.importorskip("playwright.sync_api")
 expect = playwright.expect
@@ -200,6 +201,6 @@ def test_a_batch_gives_a_gallery_and_the_commands_files(page, tmp_path):
     )
     expect(page.locator("#gallery .summary strong")).to_have_text("3 of 4 captioned, 1 unsure, 1 failed")
     expect(page.locator("#gallery .file span:first-child")).to_have_text(list(contents))
-    records = [(name, MODELS[0].caption(path)) for name, path in photos.items()]
+    records = [Record.of(name, MODELS[0].caption(path)) for name, path in photos.items()]
     for kind in ("csv", "jsonl"):
         assert downloaded(page, page.get_by_role("link", name=f"Download {kind}")) == render(kind, records)

@@ -14,7 +14,8 @@ from captioner.errors import PhotoError
 from captioner.evaluation import evaluate, scoring
 from captioner.evaluation.metrics import KEYS, score
 from captioner.evaluation.report.charts import length_bands, principal_plane
-from captioner.library.formats import render
+from captioner.records import Record
+from captioner.records.formats import render
 from captioner.results import Caption
 
 REFERENCES = {
@@ -146,8 +147,8 @@ def test_saved_captions_load_in_pycocotools(coco, run, model):
 def test_our_own_outputs_are_data_sets_and_results(tmp_path, run, form, n_best):
     name = "captions." + {"text": "txt", "coco": "json"}.get(form, form)
     texts = {"=1,2.jpg": "-A dog, running.", "b.jpg": "'Tis a café.", "sub/\udcff.png": 'A "cat".'}
-    extras = {"unsure": True, "alternatives": (caption_of("A runner-up."),) * (n_best - 1)}
-    records = [(photo, replace(caption_of(text), **extras)) for photo, text in texts.items()]
+    extras = {"alternatives": (caption_of("A runner-up."),) * (n_best - 1)}
+    records = [Record.of(photo, replace(caption_of(text), **extras)) for photo, text in texts.items()]
     (tmp_path / name).write_bytes(render(form, records))
     assert {e.name: "".join(e.captions) for e in read_dataset(tmp_path).examples} == texts
     assert run(tmp_path / name, "--results", tmp_path / name, "--json")[0]["ROUGE_L"] == pytest.approx(1)
@@ -157,7 +158,7 @@ def test_results_inside_a_folder_are_not_taken_for_its_references(coco, run):
     folder = coco / "val2017"
     for number, group in REFERENCES.items():
         (folder / f"{number:012}.txt").write_text("\n".join(group))
-    records = [(f"val2017/{number:012}.jpg", caption_of(text)) for number, text in TEXTS.items()]
+    records = [Record.of(f"val2017/{number:012}.jpg", caption_of(text)) for number, text in TEXTS.items()]
     (folder / "metadata.jsonl").write_bytes(render("jsonl", records))
     summary, messages = run(folder, "--results", folder / "metadata.jsonl", "--json")
     assert scores(summary) == pytest.approx(EXPECTED)

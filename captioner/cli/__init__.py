@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Sequence
 
+from captioner import __version__
 from captioner.errors import CaptionerError, UsageError
 
 COMMANDS = {
@@ -20,6 +21,7 @@ INTERRUPTED = 130
 
 def _parse(argv: Sequence[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="captioner", description="Describe photos.")
+    parser.add_argument("--version", action="version", version=f"captioner {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.")

@@ -3,18 +3,15 @@
 import logging
 import re
 from collections.abc import Collection
-from functools import cache
-from itertools import product
 from pathlib import Path
 
+from captioner.datasets.authors import read_sidecars, without_unsure
 from captioner.datasets.examples import some
 from captioner.datasets.photos import Tree
 from captioner.errors import CaptionerError
-from captioner.io.folders import split_suffix, walk
 from captioner.records import Record, read_records
 from captioner.records.columns import split_named
-from captioner.records.reading import naming
-from captioner.records.text import checked_caption, read_text
+from captioner.records.text import read_text
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +34,6 @@ _SPLIT_LIST = re.compile(rf"flickr_8k\.({_SPLIT})images\.txt|({_SPLIT})\.txt", r
 _ANNOTATION_FOLDER = re.compile(
     r"annotations?(_\w+)?|captions|caption_datasets|karpathy|splits|flickr8k_text", re.IGNORECASE
 )
-_SIDECAR_SUFFIXES = (".txt", ".caption")
 _NO_SUCH_PHOTO = "2258277193_586949ec62.jpg.1"  # a slip in Flickr8k's official captions
 
 
@@ -60,45 +56,29 @@ def _listed_splits(tree: Tree, folder: Path) -> dict[str, str | None]:
     }
 
 
-def _split_by_folder(entries: list[Record]) -> list[Record]:
+def _split_by_folder(records: list[Record]) -> list[Record]:
     """Only if every photo is in such a folder: beside bus/, train/ holds photos of trains."""
-    splits = [split_named((entry.name or "").partition("/")[0]) for entry in entries]
-    if not all(split for entry, split in zip(entries, splits, strict=True) if any(entry.captions)):
-        return entries
-    return [entry._replace(split=split) for entry, split in zip(entries, splits, strict=True)]
+    splits = [split_named((record.name or "").partition("/")[0]) for record in records]
+    if not all(split for record, split in zip(records, splits, strict=True) if any(record.captions)):
+        return records
+    return [record._replace(split=split) for record, split in zip(records, splits, strict=True)]
 
 
 def entries_of(file: Path, tree: Tree) -> list[Record]:
-    entries = [entry for entry in read_records(file) if entry.name != _NO_SUCH_PHOTO]
-    if any(entry.split for entry in entries):
-        return entries
+    return without_unsure(_with_splits(file, tree), file, tree)
+
+
+def _with_splits(file: Path, tree: Tree) -> list[Record]:
+    records = [record for record in read_records(file) if record.name != _NO_SUCH_PHOTO]
+    if any(record.split for record in records):
+        return records
     if split := _split_of_file(file, tree.root):
-        return [entry._replace(split=split) for entry in entries]
+        return [record._replace(split=split) for record in records]
     if listed := _listed_splits(tree, file.parent):
-        return [entry._replace(split=listed.get(Path(entry.name or str(entry.id)).stem)) for entry in entries]
-    return _split_by_folder(entries)
-
-
-def _sidecars(tree: Tree) -> list[Record]:
-    """Each line of `a.jpg.txt`, `a.txt` or `a.caption` is a caption of `a.jpg`."""
-
-    @cache
-    def texts(folder: str) -> dict[tuple[str, str], Path]:
-        names = [name for name in tree.files(tree.root / folder) if name.lower().endswith(_SIDECAR_SUFFIXES)]
-        return {split_suffix(name): tree.root / folder / name for name in names}
-
-    listing = walk(tree.root)
-    for failure in listing.failures:
-        log.warning("%s", failure)
-    entries = []
-    for photo in listing.photos:
-        folder, _, name = photo.rpartition("/")
-        tried = product((name, split_suffix(name)[0]), _SIDECAR_SUFFIXES)
-        file = next(filter(None, map(texts(folder).get, tried)), None)
-        with naming(file or tree.root):
-            lines = [checked_caption(line) for line in read_text(file).split("\n")] if file else []
-        entries.append(Record(photo, None, tuple(filter(None, lines))))
-    return _split_by_folder(entries) if any(entry.captions for entry in entries) else []
+        return [
+            record._replace(split=listed.get(Path(record.name or str(record.id)).stem)) for record in records
+        ]
+    return _split_by_folder(records)
 
 
 def _first_matching(tree: Tree, patterns: Collection[str], ignore: Collection[Path]) -> list[Path]:
@@ -112,9 +92,9 @@ def _first_matching(tree: Tree, patterns: Collection[str], ignore: Collection[Pa
 
 
 def discover(tree: Tree, ignore: Collection[Path]) -> dict[Path, list[Record]]:
-    """A folder's entries, by the file that they come from."""
+    """A folder's records, by the file that they come from."""
     files = _first_matching(tree, _PUBLISHED_FILES, ignore)
-    sidecars = [] if files else _sidecars(tree)
+    sidecars = [] if files else _split_by_folder(read_sidecars(tree.root))
     files = files or _first_matching(tree, _USUAL_TABLES, ignore)
     if sidecars and not files:
         return {tree.root / "sidecars": sidecars}
@@ -127,12 +107,12 @@ def discover(tree: Tree, ignore: Collection[Path]) -> dict[Path, list[Record]]:
     names = some([file.relative_to(tree.root) for file in files])
     if len({(file.parent, _split_of_file(file, tree.root)) for file in files}) < len(files):
         raise CaptionerError(f"{tree.root}: holds several annotation files ({names}); give the one to read")
-    found = {file: entries_of(file, tree) for file in files}
-    tabled = {caption for entries in found.values() for entry in entries for caption in entry.captions}
-    if differing := [entry.name for entry in sidecars if not tabled.issuperset(entry.captions)]:
+    found = {file: _with_splits(file, tree) for file in files}
+    tabled = {caption for records in found.values() for record in records for caption in record.captions}
+    if differing := [record.name for record in sidecars if not tabled.issuperset(record.captions)]:
         raise CaptionerError(
             f"{tree.root}: {names} and the sidecars of {some(differing, 2)} hold different captions; "
             "give that file to read it, or move it away to read the sidecars"
         )
     log.info("Read %s in %s", names, tree.root)
-    return found
+    return {file: without_unsure(records, file, tree) for file, records in found.items()}

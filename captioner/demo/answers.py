@@ -17,7 +17,8 @@ from captioner.decoding.options import Options
 from captioner.demo.uploads import Upload
 from captioner.errors import PhotoError
 from captioner.images import open_photo
-from captioner.library.formats import render
+from captioner.records import Record
+from captioner.records.formats import render
 from captioner.results import Caption
 
 if TYPE_CHECKING:
@@ -51,7 +52,7 @@ def animate(model: "Captioner", upload: Upload, sentence: str) -> Answer:
 def caption_batch(model: "Captioner", uploads: Sequence[Upload | PhotoError]) -> Iterator[Answer]:
     """The gallery as it grows. The last answer has the downloads."""
     cards: list[Answer] = []
-    records: list[tuple[str, Caption]] = []
+    records: list[Record] = []
     results = model.try_many([upload.path for upload in uploads if isinstance(upload, Upload)], Options())
     shown = float("-inf")
     for upload in uploads:
@@ -62,7 +63,7 @@ def caption_batch(model: "Captioner", uploads: Sequence[Upload | PhotoError]) ->
         if isinstance(result, PhotoError):
             cards.append({"name": upload.name, "error": result.cause})
         elif isinstance(upload, Upload):
-            records.append((upload.name, result))
+            records.append(Record.of(upload.name, result))
             cards.append({"name": upload.name, "photo": _picture(upload, THUMBNAIL_SIDE), **_summary(result)})
     downloads = {name: data_link(kind, render(name, records)) for name, kind in DOWNLOAD_TYPES.items()}
     yield {"total": len(uploads), "cards": cards, "downloads": downloads if records else {}}

@@ -7,7 +7,8 @@ from pathlib import Path
 from captioner.errors import UsageError
 from captioner.evaluation.systems import System
 from captioner.io.files import write_atomically
-from captioner.library.formats import render
+from captioner.records import Record
+from captioner.records.formats import render
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +39,9 @@ def check_outputs(output: Path | None, report: Path | None, overwrite: bool) -> 
 def saved_captions(system: System, suffix: str) -> bytes:
     if suffix == ".json":  # under the data set's own ids, which a file name does not always give
         return json.dumps([{"image_id": e.id, "caption": text} for e, text in system.texts.items()]).encode()
-    return render(suffix[1:], [(example.name, caption) for example, caption in system.captions.items()])
+    return render(
+        suffix[1:], [Record.of(example.name, caption) for example, caption in system.captions.items()]
+    )
 
 
 def write(path: Path, content: bytes) -> None:

@@ -13,6 +13,11 @@ def cache_folder() -> Path:
     return Path(os.environ.get("CAPTIONER_CACHE") or user_cache_path("captioner"))
 
 
+def changed_at(status: os.stat_result) -> int:
+    """In nanoseconds. Copying or renaming a file keeps its time of modification, but not the other time."""
+    return max(status.st_mtime_ns, status.st_ctime_ns)
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a hidden path to write to, which takes the place of `path` once the block has finished."""

@@ -30,7 +30,7 @@ _SUFFIXES_BY_KIND = {
 }
 KINDS = {suffix: kind for kind, suffixes in _SUFFIXES_BY_KIND.items() for suffix in suffixes.split()}
 # Backups and unfinished downloads would pass for photos, and the rest are too many to open.
-_NEVER_OPENED = (*SIDECAR_SUFFIXES, *KINDS, ".aae", ".json", ".bak", ".crdownload", ".part", "_original", "~")
+_NEVER_OPENED = (*KINDS, ".aae", ".json", ".bak", ".crdownload", ".part", "_original", "~")
 
 
 @dataclass
@@ -42,6 +42,7 @@ class Listing:
     """Visible files that are not photos, their sidecars or our overlays."""
     failures: list[PhotoError] = field(default_factory=list)
     """Folders that could not be listed."""
+    has_sidecars: bool = False
 
 
 def is_ignored(name: str) -> bool:
@@ -50,8 +51,11 @@ def is_ignored(name: str) -> bool:
 
 def split_suffix(name: str) -> tuple[str, str]:
     """The name without its extension, and the extension in lower case. Several times faster than Path."""
-    stem, suffix = os.path.splitext(name)  # noqa: PTH122
-    return stem, suffix.lower()
+    stem, dot, suffix = name.rpartition(".")
+    if not stem or stem[-1] in "/." or "/" in suffix or os.sep in suffix:  # rare, so left to the slower call
+        stem, suffix = os.path.splitext(name)  # noqa: PTH122
+        return stem, suffix.lower()
+    return stem, dot + suffix.lower()
 
 
 def is_photo(entry: os.DirEntry[str]) -> bool:
@@ -59,7 +63,7 @@ def is_photo(entry: os.DirEntry[str]) -> bool:
     suffix = split_suffix(entry.name)[1]
     if suffix in PHOTO_SUFFIXES:
         return True
-    if entry.name.lower().endswith(_NEVER_OPENED) or not os.path.isfile(entry):  # noqa: PTH113
+    if suffix in SIDECAR_SUFFIXES or entry.name.lower().endswith(_NEVER_OPENED) or not os.path.isfile(entry):  # noqa: PTH113
         return False
     found = photo_format(entry.path)
     # Most RAW files are TIFFs too, in which Pillow would find only a thumbnail.
@@ -93,7 +97,9 @@ def walk(root: Path) -> Listing:
             else:
                 (photos if is_photo(entry) else others).append(entry.name)
         listing.photos += [prefix + name for name in photos]
-        listing.others += [prefix + name for name in without_sidecars(others, photos)]
+        unrelated = without_sidecars(others, photos)
+        listing.others += [prefix + name for name in unrelated]
+        listing.has_sidecars = listing.has_sidecars or len(unrelated) < len(others)
     listing.photos.sort()
     listing.others.sort()
     return listing
@@ -102,5 +108,7 @@ def walk(root: Path) -> Listing:
 def without_sidecars(names: list[str], photos: list[str]) -> list[str]:
     owners = {*photos, *(split_suffix(photo)[0] for photo in photos)} if names else set()
     return [
-        name for name in names if not (name.endswith(SIDECAR_SUFFIXES) and name.rpartition(".")[0] in owners)
+        name
+        for name in names
+        if not (name.lower().endswith(SIDECAR_SUFFIXES) and name.rpartition(".")[0] in owners)
     ]

@@ -2,7 +2,6 @@
 
 import os
 import stat
-import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -10,16 +9,19 @@ from pathlib import Path
 
 from captioner.errors import PhotoError
 from captioner.io.folders import KINDS, SIDECAR_SUFFIXES, Listing, split_suffix, walk, without_sidecars
-from captioner.library.formats import name_hash
+from captioner.io.paths import common_folder, name_prefix
 from captioner.overlay import OVERLAY_SUFFIX
+from captioner.records.names import composed, name_hash
 
 
 @dataclass
 class Inputs:
     base: Path
-    """The folder given, or the deepest one that holds everything given."""
+    """The folder given, or the deepest one that holds everything given on the first one's drive."""
+    first: Path
+    """The first folder given, or that of the first photo."""
     names: list[str] = field(default_factory=list)
-    """The photos, relative to `base`, with `/`."""
+    """The photos, relative to `base`, with `/`. Those on another drive are named in full."""
     passed_over: Counter[str] = field(default_factory=Counter)
     failures: list[PhotoError] = field(default_factory=list)
 
@@ -55,13 +57,13 @@ def find_inputs(paths: Sequence[Path], shard: tuple[int, int], output: Path | No
     for folder, files in files_by_folder.items():
         listings.append((folder, Listing(others=without_sidecars(files.others, files.photos))))
 
-    inputs = Inputs(
-        Path(os.path.commonpath({folder for folder, _ in listings} or [Path()])), failures=failures
-    )
+    folders = list(dict.fromkeys(folder for folder, _ in listings)) or [Path.cwd()]
+    inputs = Inputs(common_folder(folders), folders[0], failures=failures)
+    prefixes = {folder: name_prefix(folder, inputs.base) for folder in folders}
     photos: dict[str, bool] = {}
     others: dict[str, bool] = {}
     for folder, listing in listings:
-        prefix = "".join(f"{part}/" for part in folder.parts[len(inputs.base.parts) :])
+        prefix = prefixes[folder]
         inputs.failures += listing.failures
         for chosen, names in ((photos, listing.photos), (others, listing.others)):
             for name in names:
@@ -77,5 +79,4 @@ def find_inputs(paths: Sequence[Path], shard: tuple[int, int], output: Path | No
 
 def _in_shard(name: str, index: int, count: int) -> bool:
     """By the name within its own input, so neither new photos nor other inputs move it to another shard."""
-    # macOS spells accents its own way.
-    return count == 1 or name_hash(unicodedata.normalize("NFC", name)) % count == index % count
+    return count == 1 or name_hash(composed(name)) % count == index % count

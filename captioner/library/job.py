@@ -1,201 +1,261 @@
 """One run over many photos: what is left to do, doing it, and what came of it."""
 
-import errno
 import logging
-import os
-import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 
+from captioner.decoding.options import Options
 from captioner.errors import PhotoError
-from captioner.library.formats import Record, one_line
+from captioner.inference import Captioner
+from captioner.io.parallel import core_count, ordered_map
+from captioner.library.attention import AttentionPictures
+from captioner.library.catalogue import Catalogue
+from captioner.library.choice import Choice, Chooser
+from captioner.library.counts import Counts, shown
+from captioner.library.finished import FinishedPhotos
+from captioner.library.identity import identify, stamp
 from captioner.library.inputs import Inputs
-from captioner.library.origin import Origin
-from captioner.library.output import Output, unwritable
-from captioner.library.pictures import Pictures
-from captioner.library.sidecars import Sidecars
+from captioner.library.keeper import Keeper, reporting
+from captioner.library.moves import Fetcher, LeftBehind, Tracker
+from captioner.library.places import Photo, Place, Recording
+from captioner.library.progress import Progress, progress_bar
+from captioner.overlay import NO_ATTENTION
+from captioner.records.names import name_hash
+from captioner.records.output import Stream
+from captioner.records.record import Record
+from captioner.records.text import one_line
 from captioner.results import Caption
 
 log = logging.getLogger(__name__)
 
 _PARTIAL = f".{'[0-9a-f]' * 32}.partial"  # as files.replacing names them
-_DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-_STRAY_BYTE = re.compile("[\udc80-\udcff]")
-_KINDS_SHOWN = 8
-
-
-@dataclass
-class Tally:
-    captioned: int = 0
-    done: int = 0
-    failed: int = 0
-    unsure: int = 0
-    """Of those captioned."""
-    copied: int = 0
-    """Of those already done, the ones whose sidecar was missing and was written from their record."""
-    passed_over: Counter[str] = field(default_factory=Counter)
-
-    def __str__(self) -> str:
-        def part(count: int, label: str, detail: str) -> str:
-            return f"{count:,} {label}" + (f" ({detail})" if detail else "")
-
-        common = self.passed_over.most_common(_KINDS_SHOWN)
-        rest = self.passed_over.total() - sum(count for _, count in common)
-        kinds = [f"{count:,} {one_line(kind)}" for kind, count in [*common, ("other", rest)] if count]
-        return ", ".join(
-            [
-                part(self.captioned, "captioned", f"{self.unsure:,} unsure" if self.unsure else ""),
-                part(self.done, "already done", f"{self.copied:,} given a sidecar" if self.copied else ""),
-                part(self.failed, "failed", ""),
-                part(self.passed_over.total(), "passed over", ", ".join(kinds)),
-            ]
-        )
 
 
 @dataclass
 class Job:
     inputs: Inputs
-    output: Output
-    origin: Origin | None
-    """None where the output is a stream and not a file."""
-    sidecars: Sequence[Sidecars]
-    pictures: Pictures | None
-    overwrite: bool
-    keep_unsure: bool
-    tally: Tally = field(default_factory=Tally)
-    _leftovers: list[Path] = field(default_factory=list)
+    output: Recording | Stream
+    attention: AttentionPictures | None
+    catalogue: Catalogue
+    finished: FinishedPhotos
+    tracker: Tracker
+    fetcher: Fetcher
+    chooser: Chooser
+    keeper: Keeper
+    counts: Counts
+    _progress: Progress = field(default_factory=Progress)
 
-    def plan(self) -> list[str]:
-        """Settle all that needs no model, and return the names of the photos that do."""
-        self.tally.passed_over = self.inputs.passed_over
+    def run(self, load: Callable[[], Captioner], options: Options, show_progress: bool) -> None:
+        """The model is loaded only once a photo needs it."""
+        self.counts.passed_over = self.inputs.passed_over
         for failure in self.inputs.failures:
-            self._fail(failure)
-        pending, uncopied, unmatched = [], [], set(self.output.records)
-        for name in self.inputs.names:
-            record = self._record(name)
-            if record:
-                unmatched.discard(record.key)
-            lacking = self._lacks_sidecar(name, record)
-            if self._needs_model(name, record, lacking):
-                pending.append(name)
-            elif lacking and record:
-                uncopied.append((name, record.text))
+            self._report([failure])
+        names = self._unfinished()
+        self.counts.done = len(self.inputs.names) - len(names)
+        leftovers = self._leftovers(names)
+        try:
+            with progress_bar(len(names) if show_progress else 0) as self._progress:
+                self._caption(filter(self._needs_model, self._photos(names)), load, options)
+        finally:
+            self.keeper.flush()
+        if self.inputs.names or not self.counts.failed:
+            self._finish(leftovers)
+
+    def _unfinished(self) -> list[str]:
+        names = self.inputs.names
+        if self.chooser.overwrite or self.keeper.is_idle:
+            return names
+        unfinished = self.finished.unfinished(self.inputs)
+        if not self.attention:
+            return unfinished
+        changed = set(unfinished)
+        return [name for name in names if name in changed or self._lacks_attention(name)]
+
+    def _photos(self, names: list[str]) -> Iterator[Photo]:
+        """Each with its history, and with what it left under another name.
+
+        Those that took another picture's name come last, since that picture may still have to fetch its text.
+        """
+        usurpers = []
+        for photo, picture in ordered_map(_identified, map(self._recall, names), core_count()):
+            if self.keeper.is_idle:
+                photo.history.picture = picture or photo.history.picture
+                yield photo
+            elif picture and photo.history.picture not in ("", picture):
+                usurpers.append((photo, picture))
             else:
-                self.tally.done += 1
-        self._warn_of_gone(unmatched)
-        if pending or uncopied:
-            self._find_leftovers()
-        for name, text in uncopied:
-            if self._write_sidecars(name, text):
-                self.tally.done += 1
-                self.tally.copied += 1
-        return pending
+                yield self._fetched(photo, self._arrive(photo, picture))
+        for photo, left in [(photo, self._arrive(photo, picture)) for photo, picture in usurpers]:
+            yield self._fetched(photo, left)
 
-    def take(self, name: str, outcome: Caption | PhotoError) -> None:
-        """Write one photo's results. The record is last, so a photo that has one has all the others."""
-        if isinstance(outcome, PhotoError):
-            self._fail(outcome)
+    def _recall(self, name: str) -> tuple[Photo, int | None]:
+        path = self.inputs.path(name)
+        last_stamp, history = self.catalogue.recall(path)
+        return Photo(name, path, stamp(path), history), last_stamp
+
+    def _arrive(self, photo: Photo, picture: str | None) -> list[LeftBehind]:
+        if picture:
+            self.tracker.arrive(photo, picture)
+        return self.fetcher.find(photo, self.keeper.places(photo)) if photo.history.left_behind else []
+
+    def _fetched(self, photo: Photo, left: list[LeftBehind]) -> Photo:
+        for each in left:
+            with reporting(photo, photo.path):
+                self.fetcher.fetch(photo, each, self.keeper.places(photo))
+        return photo
+
+    def _needs_model(self, photo: Photo) -> bool:
+        """If not, the photo is done here."""
+        if self.keeper.is_idle or self.chooser.overwrite or self._lacks_attention(photo.name):
+            return True
+        return not self._settle(photo, None)
+
+    def _caption(self, photos: Iterator[Photo], load: Callable[[], Captioner], options: Options) -> None:
+        if (first := next(photos, None)) is None:
             return
-        photo, recorded, failed = self.inputs.path(name), self._recorded_name(name), self.tally.failed
-        if self.pictures:
-            with self._reporting(self.pictures.path(recorded)):
-                self.pictures.write(recorded, photo, outcome)
-        record = self._record(name)
-        # A record may have been corrected by hand, so a missing sidecar follows it and not the model.
-        text, unsure = (
-            (record.text, record.unsure) if record and record.text else (outcome.text, outcome.unsure)
-        )
-        held_back = unsure and not self.keep_unsure
-        if not held_back:
-            self._write_sidecars(name, text)
-        if record is None:
-            if self.origin:
-                self.origin.save(name)
-                if _STRAY_BYTE.search(recorded):
-                    log.warning("%s: the name is not UTF-8, which some data loaders refuse", shown(photo))
-            self.output.write(recorded, outcome)
-        if outcome.unsure:
-            note = "; no sidecar written" if held_back and self.sidecars else ""
-            log.warning("%s: unsure: unlike the photos that the model knows%s", shown(photo), note)
-        if self.tally.failed == failed:
-            self.tally.captioned += 1
-            self.tally.unsure += outcome.unsure
-        else:
-            self.tally.failed = failed + 1
+        model, waiting = load(), deque[Photo]()
+        if self.attention and not model.has_attention:
+            log.warning(NO_ATTENTION)
+            self.attention = None
 
-    def finish(self) -> None:
-        self.output.finish()
-        for path in self._leftovers:
+        def paths() -> Iterator[str]:
+            for photo in chain([first], photos):
+                waiting.append(photo)
+                yield photo.path
+
+        for outcome in model.try_many(paths(), options):
+            photo = waiting.popleft()
+            if isinstance(outcome, PhotoError):
+                self._report([*photo.faults, outcome])
+                self._progress.step()
+            else:
+                self._take(photo, outcome, model.digest)
+
+    def _take(self, photo: Photo, caption: Caption, model: str) -> None:
+        """The catalogue learns of a caption before any file does, so that no kill makes it a person's."""
+        fresh, history = Record.of(photo.name, caption), photo.history
+        history.captions[history.picture, " ".join(fresh.text.split())] = fresh
+        self.catalogue.add_caption(history.picture, fresh, model, caption.context)
+        if not self.keeper.is_idle:
+            self.keeper.remember(photo)
+        self.catalogue.commit()
+        if self.attention:
+            recorded = self._recorded_name(photo.name)
+            with reporting(photo, self.attention.path(recorded)):
+                self.attention.write(recorded, photo.path, caption)
+        self._settle(photo, fresh)
+
+    def _settle(self, photo: Photo, fresh: Record | None) -> bool:
+        """False if that needs the model's caption, `fresh`."""
+        state = self.finished.state(photo)
+        places = self.keeper.places(photo)
+        if (choice := self.chooser.choose(photo, places, fresh)) is None:
+            return False
+        written = self.keeper.write(photo, places, choice, self.chooser.overwrite)
+        if fresh and isinstance(self.output, Stream):
+            with self._progress.printing():
+                self.output.write(choice.record._replace(name=photo.name))
+        in_conflict = self._mention(photo, places, choice, fresh)
+        if not self.keeper.is_idle:
+            state = self.finished.state(photo) if written else state
+            unsure_only = choice.held_back and isinstance(self.output, Stream)
+            self.keeper.remember(
+                photo, None if photo.faults or in_conflict else state, unsure_only, settled=True
+            )
+            self.keeper.flush(only_if_due=True)
+        self._count(photo, choice, written, fresh)
+        self._progress.step()
+        return True
+
+    def _mention(self, photo: Photo, places: list[Place], choice: Choice, fresh: Record | None) -> bool:
+        """Returns whether there is a conflict between places that this run keeps alike."""
+        if fresh and fresh.unsure and not choice.source:
+            held_back = choice.held_back and any(place.wanted and not place.is_record for place in places)
+            note = "; no sidecar written" if held_back else ""
+            log.warning("%s: unsure: unlike the photos that the model knows%s", shown(photo.path), note)
+        if choice.carried_over:
+            log.warning(
+                "%s: the picture has changed, but a person's text in %s was kept; --overwrite replaces it",
+                shown(photo.path),
+                shown(choice.carried_over[0].path),
+            )
+        if choice.rivals:
+            self.counts.conflicts += 1
+            texts = " and ".join(
+                f"{shown(each.path)} has {one_line(each.text)!r:.200}" for each in choice.rivals
+            )
+            log.warning("%s: %s; all are kept, so make them alike or delete one", shown(photo.path), texts)
+        stand_ins = [place.stand_in for place in places if place.wanted]
+        return len({place.text for place in choice.rivals if place.wanted or place in stand_ins}) > 1
+
+    def _count(self, photo: Photo, choice: Choice, written: list[Place], fresh: Record | None) -> None:
+        counts = self.counts
+        counts.from_sidecars += bool(choice.source) and any(p.is_record and not p.exists for p in written)
+        if photo.faults:
+            self._report(photo.faults)
+        elif fresh:
+            counts.captioned += 1
+            counts.unsure += fresh.unsure and not choice.source
+        else:
+            counts.done += 1
+            given = any(not place.text and not place.is_record for place in written)
+            counts.given_sidecar += given
+            counts.updated += not given and bool(written or photo.fetched)
+
+    def _report(self, faults: Iterable[PhotoError]) -> None:
+        self.counts.failed += 1
+        for fault in faults:
+            log.error("%s: %s", shown(fault.name), fault.cause)
+
+    def _recorded_name(self, name: str) -> str:
+        return self.output.names.name(name) if isinstance(self.output, Recording) else name
+
+    def _lacks_attention(self, name: str) -> bool:
+        return self.attention is not None and not self.attention.path(self._recorded_name(name)).exists()
+
+    def _leftovers(self, names: list[str]) -> list[Path]:
+        """A killed run may leave a half-written file. One that outlasts this run cannot be a live run's."""
+        folders = set()
+        for name in {name.rpartition("/")[0]: name for name in names}.values():
+            if not self.keeper.is_idle:
+                folders.add(Path(self.inputs.path(name)).parent)
+            if self.attention:
+                folders.add(self.attention.path(self._recorded_name(name)).parent)
+            if isinstance(self.output, Recording):
+                folders.add(self.output.output.path.parent)
+        return [path for folder in folders for path in folder.glob(_PARTIAL)]
+
+    def _finish(self, leftovers: list[Path]) -> None:
+        if isinstance(self.output, Stream):
+            self.output.finish()
+        else:
+            file, names = self.output
+            file.finish()
+            # Their records stay, since the disk may only be unplugged, but a data loader would trip on them.
+            if gone := names.gone():
+                log.warning(
+                    "%d recorded photos are no longer there, such as %s", len(gone), one_line(min(gone))
+                )
+            if file.repeats:
+                log.warning(
+                    "%s: %d photos have several records; --overwrite leaves one each",
+                    shown(str(file.path)),
+                    len(file.repeats),
+                )
+        for path in leftovers:
             with suppress(OSError):
                 path.unlink()
 
-    def _recorded_name(self, name: str) -> str:
-        return self.origin.name(name) if self.origin else name
 
-    def _record(self, name: str) -> Record | None:
-        if self.overwrite or not self.output.records:
-            return None
-        return self.output.records.get(self.output.layout.key(self._recorded_name(name)))
-
-    def _lacks_sidecar(self, name: str, record: Record | None) -> bool:
-        if self.overwrite or not self.sidecars or (record and record.unsure and not self.keep_unsure):
-            return False
-        photo = self.inputs.path(name)
-        return not all(sidecars.has_caption(photo) for sidecars in self.sidecars)
-
-    def _needs_model(self, name: str, record: Record | None, lacks_sidecar: bool) -> bool:
-        if self.overwrite or (record is None and (self.origin or not self.sidecars)):
-            return True
-        if lacks_sidecar and not (record and record.text):
-            return True
-        return self.pictures is not None and not os.path.exists(self.pictures.path(self._recorded_name(name)))  # noqa: PTH110
-
-    def _write_sidecars(self, name: str, text: str) -> bool:
-        photo, failed = self.inputs.path(name), self.tally.failed
-        text = " ".join(text.split())  # an edited record may run to several lines
-        for sidecars in self.sidecars:
-            with self._reporting(sidecars.path(photo)):
-                sidecars.write(photo, text)
-        return self.tally.failed == failed
-
-    def _warn_of_gone(self, names: set[str]) -> None:
-        """Their records stay, since the disk may only be unplugged, but a data loader would trip on them."""
-        origin = self.origin
-        if origin and (gone := [name for name in names if not os.path.lexists(f"{origin.folder}/{name}")]):
-            log.warning("%d recorded photos are no longer there, such as %s", len(gone), one_line(min(gone)))
-
-    def _find_leftovers(self) -> None:
-        """A killed run may leave a half-written file. One that outlasts this run cannot be a live run's."""
-        folders = set()
-        for name in {name.rpartition("/")[0]: name for name in self.inputs.names}.values():
-            if self.sidecars:
-                folders.add(Path(self.inputs.path(name)).parent)
-            if self.pictures:
-                folders.add(self.pictures.path(self._recorded_name(name)).parent)
-        if self.origin:
-            folders.add(self.origin.home)
-        self._leftovers = [path for folder in folders for path in folder.glob(_PARTIAL)]
-
-    @contextmanager
-    def _reporting(self, subject: str | Path) -> Iterator[None]:
-        """One file that cannot be written fails its photo. A full disk would fail all, so it ends the run."""
-        try:
-            yield
-        except PhotoError as error:
-            self._fail(error)
-        except OSError as error:
-            if error.errno in _DISK_FULL:
-                raise unwritable(subject, error) from error
-            self._fail(PhotoError(str(subject), f"cannot be written: {error.strerror}"))
-
-    def _fail(self, error: PhotoError) -> None:
-        self.tally.failed += 1
-        log.error("%s: %s", shown(error.name), error.cause)
-
-
-def shown(path: str) -> str:
-    """Short where it can be, and with nothing in it that a terminal would obey."""
-    return one_line(path.removeprefix(f"{Path.cwd()}{os.sep}"))
+def _identified(recalled: tuple[Photo, int | None]) -> tuple[Photo, str | None]:
+    """With its picture, if that is new to the path. A file that cannot be read is taken to be unchanged."""
+    photo, last_stamp = recalled
+    history = photo.history
+    picture = None if photo.stamp == last_stamp else identify(photo.path)
+    if picture is None:
+        history.picture = history.picture or f"unread {name_hash(photo.path):x}"
+    return photo, None if picture == history.picture and last_stamp is not None else picture

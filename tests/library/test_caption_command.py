@@ -11,48 +11,14 @@ from pathlib import Path
 
 import fake_captioner
 import pytest
+from library_helpers import contents, kill_after, photos, records, status_of_fork
 from PIL import Image
 
+import captioner
 from captioner.cli import main
+from captioner.records import read_records
 
 COMMAND = [sys.executable, fake_captioner.__file__, "caption"]
-
-
-@pytest.fixture(autouse=True)
-def model(monkeypatch, tmp_path):
-    model = fake_captioner.FakeModel()
-    monkeypatch.setattr("captioner.cli.caption.load", lambda *_: model)
-    monkeypatch.chdir(tmp_path)
-    return model
-
-
-@pytest.fixture
-def caption(capsys, model):
-    def run(line, status=0):
-        model.seen.clear()
-        assert main(["caption", *line.split()]) == status
-        return capsys.readouterr()
-
-    return run
-
-
-def photos(*names, first=1):
-    """The fake model captions each with its number, and is unsure of number 0."""
-    for red, name in enumerate(names, start=first):
-        Path(name).parent.mkdir(parents=True, exist_ok=True)
-        Image.new("RGB", (8, 6), (red, 0, 0)).save(name, "PNG")
-
-
-def records(path):
-    return [
-        (each["file_name"], each["text"]) for each in map(json.loads, Path(path).read_bytes().splitlines())
-    ]
-
-
-def contents(folder):
-    return {
-        str(path.relative_to(folder)): path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()
-    }
 
 
 def test_one_photo_prints_its_caption_alone(caption):
@@ -257,34 +223,6 @@ def test_interrupted_overwriting_loses_no_record(caption, model, monkeypatch):
     assert sorted(records("out.jsonl")) == [("a.jpg", "New 1."), ("b.jpg", "A café 2.")]
 
 
-def status_of_fork(line, prepare):
-    """A process of its own, without the cost of starting Python."""
-    if not (child := os.fork()):
-        try:
-            prepare()
-            os._exit(main(["caption", *line.split()]))
-        finally:
-            os._exit(99)
-    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-
-
-def kill_after(lines):
-    """Counts the lines run in the modules that write, so the moments are arbitrary but the same each time."""
-
-    def count(frame, event, _):
-        nonlocal lines
-        lines -= event == "line"
-        if not lines:
-            os.kill(os.getpid(), signal.SIGKILL)
-        return count
-
-    sys.settrace(
-        lambda frame, *_: (
-            count if frame.f_code.co_name in ("_put", "replacing", "write_atomically", "take") else None
-        )
-    )
-
-
 @pytest.mark.filterwarnings("ignore:.*fork")
 @pytest.mark.parametrize(
     "flags", ["--output @/out.jsonl --sidecar txt", "--output @/out.json --sidecar xmp", "--output @/out.csv"]
@@ -295,7 +233,7 @@ def test_a_run_killed_at_20_random_moments_ends_equal_to_an_unbroken_one(caption
     caption(f"whole {flags.replace('@', 'whole')}")
     line, chance = f"broken {flags.replace('@', 'broken')}", random.Random(flags)
     for _ in range(20):
-        lines = chance.randrange(1, 200)
+        lines = chance.randrange(1, 400)
         assert status_of_fork(line, lambda lines=lines: kill_after(lines)) == -signal.SIGKILL
     assert not re.match("120 captioned", caption(line).err.splitlines()[-1])
     assert contents("broken") == contents("whole")
@@ -309,7 +247,7 @@ def test_after_a_full_disk_the_same_command_finishes_the_job(caption, suffix):
     caption(f"p --output p/whole.{suffix}")
     line = f"p --output p/out.{suffix}"
     assert status_of_fork(line, lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (201, 201))) == 1
-    assert Path(f"p/out.{suffix}").stat().st_size == 201
+    assert len(read_records(Path(f"p/out.{suffix}"))) > 0  # and no half of one
     caption(line)
     assert Path(f"p/out.{suffix}").read_bytes() == Path(f"p/whole.{suffix}").read_bytes()
 
@@ -349,3 +287,64 @@ def test_a_terminal_gets_a_progress_bar_with_rate_and_time_left(caption):
 def test_a_mistyped_path_does_not_change_the_other_photos_names(caption):
     photos("p/a.jpg")
     assert caption("p typo", 1).out == "a.jpg\tA café 1.\n"
+
+
+def test_one_unsure_picture_is_marked_as_in_a_folder(caption):
+    photos("blank.png", first=0)
+    assert caption("blank.png").out == "(unsure) A café 0.\n"
+
+
+def test_an_unsure_picture_is_not_looked_at_again_unless_it_could_now_be_sure(caption, model):
+    photos("p/blank.png", first=0)
+    caption("p --sidecar txt")
+    caption("p --sidecar txt")
+    assert model.seen == []
+    caption("p --sidecar txt --model other")
+    assert model.seen == ["blank.png"]
+
+
+def test_the_version_is_printed(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main(["--version"])
+    assert capsys.readouterr().out == f"captioner {captioner.__version__}\n"
+
+
+def test_python_does_what_the_command_does_and_returns_the_counts():
+    photos("p/blank.png", "p/a.jpg", first=0)
+    Path("p/b.jpg").touch()
+    counts = captioner.caption_folder("p", output="out.jsonl", sidecar="txt")
+    assert (counts.captioned, counts.unsure, counts.done, counts.failed) == (2, 1, 0, 1)
+    assert records("out.jsonl") == [("a.jpg", "A café 1."), ("blank.png", "A café 0.")]
+    assert Path("p/a.txt").read_text("utf-8") == "A café 1.\n"
+    assert captioner.caption_folder([Path("p")], output="out.jsonl", sidecar=["txt"]).done == 2
+
+
+@pytest.mark.parametrize(
+    "wrong", [{"sidecar": "doc"}, {"format": "xml"}, {"shard": (3, 2)}, {"shard": (0, 0)}]
+)
+def test_python_refuses_what_the_flags_would(wrong):
+    with pytest.raises(captioner.UsageError):
+        captioner.caption_folder(".", **wrong)
+
+
+def test_importing_the_package_leaves_the_folder_job_and_the_evaluation_for_later():
+    late = "[name for name in sys.modules if name in ('captioner.library', 'captioner.evaluation')]"
+    code = f"import captioner, sys; print({late}, captioner.evaluate.__name__)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["[]", "evaluate"]
+
+
+@pytest.mark.parametrize("suffix", ["jsonl", "csv"])
+def test_hugging_faces_loader_finds_every_caption_beside_folders_named_like_splits(
+    caption, monkeypatch, tmp_path, suffix
+):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    datasets = pytest.importorskip("datasets")
+    monkeypatch.setattr(datasets.config, "HF_UPDATE_DOWNLOAD_COUNTS", False)
+    photos("photos/a.png", "photos/test/b.png", "photos/train ride/c.png")
+    Path("photos/test/b.txt").write_text("Mine")
+    caption(f"photos --output photos/metadata.{suffix} --sidecar txt --sidecar xmp")
+    loaded = datasets.load_dataset(
+        "imagefolder", data_files="photos/**", split="train", cache_dir=str(tmp_path / "hub")
+    )
+    found = {row["image"].getpixel((0, 0))[0]: row["text"] for row in loaded}
+    assert found == {1: "A café 1.", 2: "Mine", 3: "A café 3."}

@@ -1,6 +1,7 @@
 """A folder of attention pictures that mirrors the folder of photos."""
 
 import io
+import re
 import zlib
 from pathlib import Path
 
@@ -12,11 +13,12 @@ from captioner.overlay import OVERLAY_SUFFIX, PANEL_SIDE, word_panels
 from captioner.results import Caption
 
 
-class Pictures:
+class AttentionPictures:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
     def path(self, name: str, mark: str = "") -> Path:
+        name = re.sub(r"^([A-Za-z]):/", r"\1/", name)  # a photo on another drive is named in full
         inside = ["__" if part == ".." else part for part in f"{name}{mark}{OVERLAY_SUFFIX}".split("/")]
         return self._folder.joinpath(*inside)
 

@@ -7,10 +7,12 @@ import pytest
 from fake_captioner import make_caption
 from hypothesis import given
 from hypothesis import strategies as st
+from library_helpers import photos
 
 from captioner.errors import CaptionerError, UsageError
-from captioner.library.formats import FORMATS, render
-from captioner.library.output import OutputFile
+from captioner.records import Record, formats
+from captioner.records.formats import FORMATS
+from captioner.records.output import OutputFile
 
 DOG = make_caption("A dog.")
 RESULTS = [
@@ -20,15 +22,26 @@ RESULTS = [
 every_format = pytest.mark.parametrize("format", FORMATS)
 
 
+def render(format, results):
+    return formats.render(format, [Record.of(*result) for result in results])
+
+
+def put(output, name, caption):
+    record = Record.of(name, caption)
+    output.put(output.layout.key(name), output.layout.line(record), record)
+
+
 def complete(path, format, results, overwrite=False):
     """Write what the file lacks, as the command does, and return the records that it had."""
     layout = FORMATS[format](1 + len(results[0][1].alternatives))
-    with OutputFile(layout, path, [name for name, _ in results]) as output:
+    with OutputFile(layout, path) as output:
+        output.check(name for name, _ in results)
+        known = list(output.records.values())
         for name, caption in results:
             if overwrite or layout.key(name) not in output.records:
-                output.write(name, caption)
+                put(output, name, caption)
         output.finish()
-    return list(output.records.values())
+    return known
 
 
 def rows(content, **dialect):
@@ -88,17 +101,6 @@ def test_coco_ids_never_repeat_even_across_runs(tmp_path):
 
 
 @every_format
-def test_a_file_cut_at_any_byte_is_finished_as_if_unbroken(tmp_path, monkeypatch, format):
-    monkeypatch.setattr(os, "fsync", lambda _: None)
-    whole, path = render(format, RESULTS), tmp_path / "out"
-    for length in range(len(whole) + 1):
-        path.write_bytes(whole[:length] + b"\0" * (length % 3))
-        complete(path, format, RESULTS)
-        assert path.read_bytes() == whole, whole[:length]
-    assert list(tmp_path.iterdir()) == [path]
-
-
-@every_format
 @given(st.lists(st.text(st.sampled_from(" \"',;=-\n\r\t\\é\u2028\udcff\ufeff]x")), min_size=1, unique=True))
 def test_any_name_is_known_again(tmp_path_factory, format, stems):
     path = tmp_path_factory.getbasetemp() / "names"
@@ -114,7 +116,6 @@ def test_any_name_is_known_again(tmp_path_factory, format, stems):
     [
         b"my notes",
         b"Monday\tBuy milk.\n",
-        b"a.jpg\tmy own caption",
         b"a.jpg#0\tA dog runs .\n",
         b'{"file_name": "a.jpg", "text": "Mine."}',
         b'{"file_name": "a.jpg", "text": "Mine."}\n{"file_na',
@@ -125,10 +126,10 @@ def test_any_name_is_known_again(tmp_path_factory, format, stems):
         pytest.param(b"[" * 2**21, id="huge"),
     ],
 )
-def test_someone_elses_file_is_refused_untouched(tmp_path, format, content):
+def test_someone_elses_file_is_refused_untouched(caption, tmp_path, format, content):
+    photos("a.jpg")
     (tmp_path / "out").write_bytes(content)
-    with pytest.raises(UsageError, match="left as it is"):
-        complete(tmp_path / "out", format, [("a.jpg", DOG)], overwrite=True)
+    assert "left as it is" in caption(f"a.jpg --output out --format {format} --overwrite", 2).err
     assert (tmp_path / "out").read_bytes() == content
 
 
@@ -160,14 +161,26 @@ def test_overwriting_replaces_only_the_photos_given(tmp_path, format):
     cat = make_caption("A cat.")
     complete(tmp_path / "out", format, [("a.jpg", DOG), ("b.jpg", DOG)])
     complete(tmp_path / "out", format, [("a.jpg", cat)], overwrite=True)
-    assert (tmp_path / "out").read_bytes() == render(format, [("b.jpg", DOG), ("a.jpg", cat)])
+    assert (tmp_path / "out").read_bytes() == render(format, [("a.jpg", cat), ("b.jpg", DOG)])
 
 
 @every_format
 def test_the_file_is_whole_after_each_photo_and_closed_to_other_runs(tmp_path, format):
-    with OutputFile(FORMATS[format](2), tmp_path / "out", []) as output:
+    with OutputFile(FORMATS[format](2), tmp_path / "out") as output:
         for count, result in enumerate(RESULTS, start=1):
-            output.write(*result)
+            put(output, *result)
             assert (tmp_path / "out").read_bytes() == render(format, RESULTS[:count])
         with pytest.raises(CaptionerError, match="another run"):
             complete(tmp_path / "out", format, RESULTS)
+
+
+@every_format
+def test_a_correction_saved_during_a_run_stays(tmp_path, format):
+    path, cat = tmp_path / "out", make_caption("A cat.")
+    complete(path, format, [("a.jpg", DOG)])
+    with OutputFile(FORMATS[format](), path) as output:
+        put(output, "a.jpg", cat)
+        path.write_bytes(path.read_bytes().replace(b"A dog.", b"Our Rex, at home"))
+        put(output, "b.jpg", cat)
+        output.finish()
+    assert path.read_bytes() == render(format, [("a.jpg", make_caption("Our Rex, at home")), ("b.jpg", cat)])

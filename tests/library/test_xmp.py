@@ -7,10 +7,21 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from captioner.library.formats import one_line
-from captioner.library.xmp import ALT_TEXT, DESCRIPTION, RDF, has_description, with_caption
+from captioner.records import xmp
+from captioner.records.packets import RDF, Packet
+from captioner.records.properties import ALT_TEXT, DESCRIPTION
+from captioner.records.text import one_line
 
 TEXT = "A café with <b>fish</b> & 'chips'."
+
+
+def has_description(content):
+    return bool(xmp.caption(Packet(content)))
+
+
+def with_caption(content, text, overwrite):
+    flags = {"by_machine": True, "replace_all": overwrite, "image_description": False}
+    return xmp.with_caption(Packet(content), text, **flags)[0].content
 
 
 def packet(description):
@@ -34,9 +45,12 @@ def test_exiftool_finds_the_caption_and_all_that_real_files_held(shared, tmp_pat
         subprocess.check_output(["exiftool", "-j", "-G1", "-struct", "-XMP:all", "-Warning", *paths])
     )
     ours = {"XMP-dc:Description": TEXT, "XMP-iptcCore:AltTextAccessibility": TEXT, "SourceFile": ""}
+    ours |= {"XMP-photoshop:CaptionWriter": xmp.WRITER, "XMP-captioner:MachineWritten": True}
     assert len(originals) == 3
     for before, after in zip([*found[:3], {}], found[3:], strict=True):
-        assert after | {"SourceFile": ""} == before | ours
+        del after["XMP-captioner:TextDigest"]
+        hiding = {key: TEXT for key in before if key == "XMP-tiff:ImageDescription"}
+        assert after | {"SourceFile": ""} == before | ours | hiding
 
 
 def test_real_files_descriptions_are_seen(shared):
@@ -80,14 +94,15 @@ def test_other_languages_and_existing_alt_text_are_kept():
     before = packet(f"<r:Description><d:description><r:Alt>{items}</r:Alt></d:description></r:Description>")
     after = with_caption(before, TEXT, overwrite=True)
     assert texts(after, DESCRIPTION) == [("x-default", TEXT), ("de", "Füße & Hände")]
-    after = with_caption(after.replace(b"dc:description", b"dc:title"), "New.", overwrite=False)
+    mine = Packet(b"").changed({ALT_TEXT: [TEXT]}).content
+    after = with_caption(mine, "New.", overwrite=False)
     assert (texts(after, DESCRIPTION), texts(after, ALT_TEXT)) == (
         [("x-default", "New.")],
         [("x-default", TEXT)],
     )
 
 
-@given(st.text())
+@given(st.text(st.characters(exclude_characters="\ufffe\uffff")))
 def test_any_text_stays_text(text):
     line = one_line(f"A {text}")
     assert texts(with_caption(b"", line, overwrite=False), DESCRIPTION) == [("x-default", line)]

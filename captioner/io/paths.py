@@ -1,0 +1,24 @@
+"""Naming one path from another. On Windows they may be on different drives, with no way between them."""
+
+from collections.abc import Sequence
+from pathlib import PurePath
+from typing import TypeVar
+
+AnyPath = TypeVar("AnyPath", bound=PurePath)
+
+
+def common_folder(folders: Sequence[AnyPath]) -> AnyPath:
+    """The deepest that holds all those on the first one's drive."""
+    common = folders[0]
+    for folder in folders:
+        common = next((each for each in (common, *common.parents) if folder.is_relative_to(each)), common)
+    return common
+
+
+def name_prefix(folder: PurePath, start: PurePath) -> str:
+    """What goes before the name of a file in `folder` to name it from `start`, with `/`."""
+    common = common_folder([start, folder])
+    if not folder.is_relative_to(common):
+        return f"{folder.as_posix().rstrip('/')}/"
+    steps = [".."] * (len(start.parts) - len(common.parts)) + list(folder.parts[len(common.parts) :])
+    return "".join(f"{step}/" for step in steps)

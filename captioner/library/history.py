@@ -1,0 +1,86 @@
+"""What is remembered of the texts about one photo, by which a person's are told from the model's."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from captioner.records.record import Record
+
+if TYPE_CHECKING:
+    from captioner.library.places import Place
+
+_STORED = ("picture", "earlier", "seen", "left_behind", "superseded", "doubted")
+
+
+@dataclass
+class History:
+    """Pictures are digests, and texts have single spaces. Places go by their keys."""
+
+    picture: str = ""
+    earlier: list[str] = field(default_factory=list)
+    """The other pictures that have had this path."""
+    seen: dict[str, tuple[str, str]] = field(default_factory=dict)
+    """The text that each place held after the last run, and the picture that it was about."""
+    left_behind: dict[str, tuple[str, str]] = field(default_factory=dict)
+    """For a picture that has moved here: the path under which each place may still hold it, and that text."""
+    superseded: list[str] = field(default_factory=list)
+    """People's texts that they have since corrected in another place, or have overwritten."""
+    doubted: list[str] = field(default_factory=list)
+    """Texts that were marked unsure when they were first seen."""
+    captions: dict[tuple[str, str], Record] = field(default_factory=dict)
+    """All that the model has said, by picture and text. The catalogue keeps these apart from the rest."""
+
+    @classmethod
+    def from_json(cls, stored: str) -> "History":
+        return cls(*json.loads(stored))
+
+    def to_json(self) -> str:
+        return json.dumps([getattr(self, name) for name in _STORED])
+
+    def is_models(self, text: str) -> bool:
+        return any((picture, text) in self.captions for picture in (self.picture, *self.earlier))
+
+    def is_persons(self, text: str) -> bool:
+        """Text of unknown origin is."""
+        return not (self.is_models(text) or text in self.doubted)
+
+    def prevails(self, text: str) -> bool:
+        """Whether it is a person's latest word."""
+        return self.is_persons(text) and text not in self.superseded
+
+    def last_text(self, key: str) -> str:
+        return self.seen[key][0] if key in self.seen else ""
+
+    def earlier_picture(self, place: "Place", arrived_at: int) -> str | None:
+        """The picture that the place's text is about, if it is not the one that came at `arrived_at`."""
+        text, picture = self.seen.get(place.key, ("", self.picture))
+        if (self.picture, place.text) in self.captions or any(
+            place.text == t for _, t in self.left_behind.values()
+        ):
+            return None
+        if place.text == text:
+            return None if picture == self.picture else picture
+        if captioned := [earlier for earlier in self.earlier if (earlier, place.text) in self.captions]:
+            return captioned[-1]
+        return picture if picture != self.picture and place.changed_at < arrived_at else None
+
+    def note_doubts(self, places: Iterable["Place"]) -> None:
+        """A mark that was there before an edit is about the old text, and not about the correction."""
+        for place in places:
+            if place.unsure and self.last_text(place.key) in ("", place.text):
+                self.doubted += [] if place.text in self.doubted else [place.text]
+            elif place.is_record and not place.unsure and place.text in self.doubted:
+                self.doubted.remove(place.text)
+
+    def note_edits(self, places: Iterable["Place"]) -> None:
+        edited = [
+            p for p in places if p.key in self.seen and p.text != self.last_text(p.key) and p.by_person(self)
+        ]
+        self.supersede(self.last_text(place.key) for place in edited)
+        self.superseded = [text for text in self.superseded if all(text != place.text for place in edited)]
+
+    def supersede(self, texts: Iterable[str]) -> None:
+        self.superseded = list(
+            dict.fromkeys([*self.superseded, *(t for t in texts if t and self.is_persons(t))])
+        )

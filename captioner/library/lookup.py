@@ -1,0 +1,72 @@
+"""Which files are a photo's sidecars."""
+
+import os
+from functools import cache
+
+from captioner.errors import PhotoError
+from captioner.io.folders import split_suffix
+from captioner.library.catalogue import Catalogue
+from captioner.library.neighbours import Neighbours
+from captioner.library.places import Photo, Place, TextPlace, XmpPlace
+from captioner.records import xmp
+from captioner.records.sidecars import XmpSidecar
+
+
+class SidecarLookup:
+    def __init__(self, catalogue: Catalogue) -> None:
+        self._catalogue = catalogue
+        self.neighbours = cache(Neighbours)
+
+    def places(self, photo: Photo, kind: str, wanted: bool) -> list[Place]:
+        """The first is where a new caption would go. Raises PhotoError or OSError for an unreadable file."""
+        folder, name = os.path.split(photo.path)
+        beside = self.neighbours(folder)
+        if kind == "xmp":
+            own, others = self._xmp(photo, beside, name, wanted)
+        else:
+            own, others = self._text(photo, beside, name, kind)
+        for place in own:
+            beside.add(os.path.basename(place.path))  # noqa: PTH119  (it may be written now)
+            place.wanted, place.stand_in = wanted, next(iter(others), None)
+        return [*own, *others]
+
+    def _text(
+        self, photo: Photo, beside: Neighbours, name: str, kind: str
+    ) -> tuple[list[Place], list[Place]]:
+        stem, rivals = split_suffix(name)[0], beside.rivals(name)
+        if beside.sidecar(stem, kind) == photo.path:
+            raise PhotoError(photo.path, "its sidecar would have the photo's own name")
+        full = TextPlace(photo, f"full {kind}", beside.sidecar(name, kind))
+        if stem == name or stem in rivals:  # `a.jpg.txt` is `a.jpg`'s, and never `a.jpg.webp`'s
+            return [full], []
+        short = TextPlace(photo, kind, beside.sidecar(stem, kind))
+        if not rivals or photo.history.is_models(short.text):
+            return [place for place in (short, full) if place.exists] or [short], []
+        if not short.text or any(
+            self._catalogue.recall(beside.prefix + r)[1].is_models(short.text) for r in rivals
+        ):
+            return [full], []
+        # A person's `a.txt` serves those photos that have none of their own, or else them all.
+        serves = not full.text or all(os.path.exists(beside.sidecar(rival, kind)) for rival in rivals)  # noqa: PTH110
+        return [full], [short] if serves else []
+
+    def _xmp(
+        self, photo: Photo, beside: Neighbours, name: str, wanted: bool
+    ) -> tuple[list[Place], list[Place]]:
+        place = XmpPlace(photo, "full xmp", beside.sidecar(name, "xmp"))
+        stem, rivals = split_suffix(name)[0], beside.rivals(name)
+        short = beside.sidecar(stem, "xmp")
+        others = []
+        if stem != name and stem not in rivals and os.path.exists(short):  # noqa: PTH110
+            if not place.exists and not rivals:
+                place = XmpPlace(photo, "xmp", short)
+            elif xmp.is_bare(place.file.packet):
+                shadowed = place.shadowed = XmpSidecar(short)
+                if not xmp.is_machine_written(shadowed.packet, shadowed.text):
+                    others.append(Place("shadowed xmp", short, shadowed.text))
+        # A person who describes a photo in a photo manager means that text to replace the file's own.
+        if wanted and not (
+            place.text and place.by_person(photo.history) and not xmp.is_bare(place.file.packet)
+        ):
+            others.append(Place("photo", photo.path, photo.embedded.description))
+        return [place], [other for other in others if other.text][:1]

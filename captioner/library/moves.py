@@ -1,0 +1,170 @@
+"""Following a picture to its new name, with its history, its sidecars and its record."""
+
+import os
+from bisect import bisect
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from captioner.errors import PhotoError
+from captioner.io.folders import split_suffix
+from captioner.library.catalogue import Catalogue
+from captioner.library.history import History
+from captioner.library.identity import identify, stamp
+from captioner.library.lookup import SidecarLookup
+from captioner.library.places import Photo, Place, Recording, RecordPlace, TextPlace, XmpPlace
+from captioner.library.saved import SavedTexts
+from captioner.records.record import Record
+from captioner.records.sidecars import KINDS, Sidecar
+
+EDITED_COPY_COSINE = 0.8
+"""Between summaries. Of 30 COCO photos, resized, brightened or square copies were above 0.82, and other
+photos below 0.73."""
+
+
+class Tracker:
+    def __init__(self, catalogue: Catalogue) -> None:
+        self._catalogue = catalogue
+        self._vacated: dict[str, list[str]] = {}
+        self._moved: set[str] = set()
+
+    def arrive(self, photo: Photo, picture: str) -> None:
+        """Note that a picture has come to the photo's path, perhaps from another."""
+        history = photo.history
+        if history.picture != picture:
+            history.earlier = [
+                each for each in (*history.earlier, history.picture) if each not in ("", picture)
+            ]
+            history.picture, history.left_behind = picture, {}
+        history.captions |= self._catalogue.captions(picture)
+        photo.came_from = self._take_vacated(picture, photo.path)
+        if photo.came_from:
+            self._moved.add(picture)
+            _inherit(history, self._catalogue.recall(photo.came_from)[1], photo.came_from)
+
+    def is_replaced(self, photo: Photo, earlier: str) -> bool | None:
+        """Resizing a training set must not cost its corrections, so only another scene counts."""
+        if photo.came_from or earlier in self._moved:
+            return True
+        old, new = self._catalogue.summary(earlier), self._catalogue.summary(photo.history.picture)
+        if old is None or new is None:
+            return False if old is None else None
+        return old.shape != new.shape or bool(
+            old @ new <= EDITED_COPY_COSINE * np.linalg.norm(old) * np.linalg.norm(new)
+        )
+
+    def _take_vacated(self, picture: str, path: str) -> str | None:
+        """Of the paths that the picture has left, the nearest by name."""
+        vacated = self._vacated.get(picture)
+        if vacated is None:
+            known = self._catalogue.paths_of(picture)
+            vacated = sorted(
+                old for old, was in known if old != path and stamp(old) != was and identify(old) != picture
+            )
+            if vacated or len(known) > 1:  # or each of many copies would look at all the others
+                self._vacated[picture] = vacated
+        if not vacated:
+            return None
+        after = bisect(vacated, path)
+        nearest = [index for index in (after - 1, after) if 0 <= index < len(vacated)]
+        parents = set(Path(path).parents)
+        return vacated.pop(max(nearest, key=lambda i: len(parents.intersection(Path(vacated[i]).parents))))
+
+
+def _inherit(history: History, old: History, path: str) -> None:
+    seen = {key: text for key, (text, picture) in old.seen.items() if text and picture == history.picture}
+    history.left_behind = old.left_behind | {key: (path, text) for key, text in seen.items()}
+    history.seen = {key: (text, history.picture) for key, text in seen.items()} | history.seen
+    history.superseded = list(old.superseded)
+    history.doubted = list(dict.fromkeys(history.doubted + old.doubted))
+
+
+class LeftBehind(NamedTuple):
+    """A place under a photo's old name, as it was read."""
+
+    key: str
+    place: Place
+    line: str = ""
+
+
+class Fetcher:
+    """Only what is still in the user's files is fetched, so a caption that they deleted stays deleted."""
+
+    def __init__(
+        self,
+        catalogue: Catalogue,
+        lookup: SidecarLookup,
+        saved: SavedTexts,
+        base: Path,
+        recording: Recording | None,
+    ) -> None:
+        self._catalogue, self._lookup, self._saved = catalogue, lookup, saved
+        self._base, self._recording = base, recording
+
+    def find(self, photo: Photo, places: Sequence[Place]) -> list[LeftBehind]:
+        """What the photo lacks and has left behind. It is read before any writing, so names may swap."""
+        history, found = photo.history, []
+        for key, (path, _) in history.left_behind.items():
+            alike = _of_kind(places, key)
+            if alike and all(not p.text or history.earlier_picture(p, photo.arrived_at) for p in alike):
+                with suppress(OSError, PhotoError):  # what cannot be read stays where it is
+                    if place := self._left_at(path, key, history.picture):
+                        found.append(
+                            LeftBehind(key, place, place.line() if isinstance(place, RecordPlace) else "")
+                        )
+        return found
+
+    def fetch(self, photo: Photo, left: LeftBehind, places: Sequence[Place]) -> None:
+        source, history = left.place, photo.history
+        old_path, last_text = history.left_behind[left.key]
+        record = Record(None, None, (source.text,), unsure=source.unsure)
+        for target in _of_kind(places, left.key)[:1]:
+            if isinstance(target, RecordPlace):
+                target.take_line(left.line, record, self._saved)
+                self._drop_record(old_path, left.line)
+            elif isinstance(target, XmpPlace) and target.exists:  # it may hold a photographer's edits
+                target.write(record, self._saved, by_machine=not source.by_person(history), replace_all=True)
+            elif isinstance(source, TextPlace | XmpPlace) and isinstance(target, TextPlace | XmpPlace):
+                if target.text and target.by_person(history):
+                    self._saved.add(photo.path, target.path, target.file.text)
+                target.file.replace(source.file.content)
+                if source.path != target.path:
+                    self._drop_sidecar(old_path, source.file)
+            history.seen[target.key], photo.fetched = (last_text, history.picture), True
+
+    def _left_at(self, path: str, key: str, picture: str) -> Place | None:
+        old, kind = Photo(path, path, 0, self._catalogue.recall(path)[1]), Place.kind_of(key)
+        text, about = old.history.seen.get(key, ("", ""))
+        if self._recording and kind not in KINDS:
+            place: Place = RecordPlace(old, self._recording, self._recording.names.key_of_path(path))
+        else:
+            folder, name = os.path.split(path)
+            file = self._lookup.neighbours(folder).sidecar(
+                split_suffix(name)[0] if kind == key else name, kind
+            )
+            place = XmpPlace(old, key, file) if kind == "xmp" else TextPlace(old, key, file)
+        # Where another picture has taken the old name, a later edit is about that one.
+        is_about_it = place.text == text or not old.arrived_at or place.changed_at < old.arrived_at
+        return place if place.text and about == picture and is_about_it else None
+
+    def _drop_record(self, old_path: str, line: str) -> None:
+        assert self._recording
+        output, names = self._recording
+        key = names.key_of_path(old_path)
+        if key in output.records and output.line(key) == line and key not in output.repeats:
+            output.remove(key)
+
+    def _drop_sidecar(self, old_path: str, sidecar: Sidecar) -> None:
+        """Not outside the folders given, nor if it may serve another file, such as the photo's RAW twin."""
+        path, old = Path(sidecar.path), Path(old_path)
+        with suppress(OSError):
+            shared = path.stem != old.name and self._lookup.neighbours(str(old.parent)).has_twin(old.name)
+            if path.is_relative_to(self._base) and not shared and path.read_bytes() == sidecar.content:
+                path.unlink()
+
+
+def _of_kind(places: Sequence[Place], key: str) -> list[Place]:
+    return [place for place in places if place.wanted and place.kind == Place.kind_of(key)]

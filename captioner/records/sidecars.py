@@ -1,0 +1,105 @@
+"""A caption in a file of its own beside the photo."""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from captioner.errors import PhotoError
+from captioner.io.files import changed_at, write_atomically
+from captioner.records import xmp
+from captioner.records.embedded import Embedded, is_boilerplate
+from captioner.records.packets import MAX_BYTES, Packet
+from captioner.records.text import encode, one_line
+
+KINDS = ("txt", "caption", "xmp")
+
+Save = Callable[[str], None]
+"""Is given each text before it is replaced."""
+
+
+class Sidecar:
+    """One file as it is now, which need not exist. Raises PhotoError or OSError if it cannot be read."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.content, self.text, self.changed_at, self.exists = b"", "", 0, False
+        with suppress(FileNotFoundError):
+            status = os.stat(path)  # noqa: PTH116
+            self.changed_at, self.exists = changed_at(status), True
+            if status.st_size > MAX_BYTES:
+                raise PhotoError(path, f"left as it is, as it is larger than {MAX_BYTES // 2**20} MB")
+            if status.st_size:  # a pipe's size is 0 too, and opening one would wait for ever
+                with open(path, "rb") as file:  # noqa: PTH123
+                    self.content = file.read()
+
+    def replace(self, content: bytes) -> None:
+        """Or remove, if there is no content. The file keeps its permissions and, where it may, its owner."""
+        path = Path(self.path)
+        old = path.stat() if path.exists() else None
+        if old and not os.access(path, os.W_OK):
+            raise PhotoError(self.path, "left as it is, as it is read-only")
+        if not content:
+            path.unlink(missing_ok=True)
+            return
+        write_atomically(path, content)
+        if old:
+            with suppress(OSError, AttributeError):  # FAT has neither, and Windows has no chown
+                path.chmod(old.st_mode)
+                os.chown(path, old.st_uid, old.st_gid)
+
+
+class TextSidecar(Sidecar):
+    """`photo.txt` or `photo.caption`. We write one line, as kohya and taggui read it."""
+
+    def __init__(self, path: str) -> None:
+        super().__init__(path)
+        self.text = self.content.decode("utf-8-sig", "surrogateescape").strip()
+
+    def write(self, text: str, save: Save) -> None:
+        """Without text, the file goes."""
+        if self.text:
+            save(self.text)
+        self.replace(encode(f"{one_line(text)}\n") if text else b"")
+
+
+class XmpSidecar(Sidecar):
+    """`photo.jpg.xmp`, as Immich, digiKam and darktable name it, or Lightroom's `photo.xmp`."""
+
+    def __init__(self, path: str) -> None:
+        super().__init__(path)
+        try:
+            self.packet = Packet(self.content)
+        except ValueError as error:
+            raise self._unreadable(error) from error
+        self.text = xmp.caption(self.packet)
+
+    def write(self, text: str, save: Save, photo: Embedded, *, by_machine: bool, replace_all: bool) -> None:
+        """Without text, our fields go, and so does the file if it held no others.
+
+        Photo managers read a sidecar in place of the photo's own fields, so a new one starts from those.
+        """
+        packet = self.packet
+        try:
+            if text and xmp.is_bare(packet):
+                packet = xmp.laid_over(packet, photo.packet)
+            packet, displaced = xmp.with_caption(
+                packet,
+                text,
+                by_machine=by_machine,
+                replace_all=replace_all,
+                image_description=photo.has_image_description,
+            )
+        except ValueError as error:
+            raise self._unreadable(error) from error
+        for old in displaced:
+            if not (is_boilerplate(old) and xmp.is_bare(self.packet) and old != self.text):  # the photo's own
+                save(old)
+        self.replace(packet.content if packet.names() else b"")
+
+    def _unreadable(self, error: ValueError) -> PhotoError:
+        return PhotoError(self.path, f"left as it is, as it cannot be read as XMP: {error}")
+
+
+def open_sidecar(path: str) -> TextSidecar | XmpSidecar:
+    return XmpSidecar(path) if path.lower().endswith(".xmp") else TextSidecar(path)
