@@ -7,6 +7,7 @@ from pathlib import Path
 
 from captioner.errors import PhotoError
 from captioner.images import PHOTO_SUFFIXES, photo_format
+from captioner.io.paths import composed
 from captioner.overlay import OVERLAY_SUFFIX
 
 # Thumbnails, resource forks and waste bins that systems leave among photos.
@@ -106,9 +107,9 @@ def walk(root: Path) -> Listing:
 
 
 def without_sidecars(names: list[str], photos: list[str]) -> list[str]:
-    owners = {*photos, *(split_suffix(photo)[0] for photo in photos)} if names else set()
+    owners = {composed(each) for photo in photos for each in (photo, split_suffix(photo)[0])} if names else ()
     return [
         name
         for name in names
-        if not (name.lower().endswith(SIDECAR_SUFFIXES) and name.rpartition(".")[0] in owners)
+        if not (name.lower().endswith(SIDECAR_SUFFIXES) and composed(name.rpartition(".")[0]) in owners)
     ]

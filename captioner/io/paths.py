@@ -1,10 +1,16 @@
 """Naming one path from another. On Windows they may be on different drives, with no way between them."""
 
+import unicodedata
 from collections.abc import Sequence
 from pathlib import PurePath
 from typing import TypeVar
 
 AnyPath = TypeVar("AnyPath", bound=PurePath)
+
+
+def composed(name: str) -> str:
+    """With each accent joined to its letter. macOS stores them apart, and people type them joined."""
+    return name if name.isascii() else unicodedata.normalize("NFC", name)
 
 
 def common_folder(folders: Sequence[AnyPath]) -> AnyPath:

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from captioner.errors import PhotoError
 from captioner.io.folders import KINDS, SIDECAR_SUFFIXES, Listing, split_suffix, walk, without_sidecars
-from captioner.io.paths import common_folder, name_prefix
+from captioner.io.paths import common_folder, composed, name_prefix
 from captioner.overlay import OVERLAY_SUFFIX
-from captioner.records.names import composed, name_hash
+from captioner.records.names import name_hash
 
 
 @dataclass

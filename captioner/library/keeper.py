@@ -18,7 +18,7 @@ from captioner.library.lookup import SidecarLookup
 from captioner.library.places import Photo, Place, Recording, RecordPlace, TextPlace
 from captioner.library.saved import SavedTexts
 from captioner.records.output import SYNC_SECONDS, unwritable
-from captioner.records.sidecars import KINDS
+from captioner.records.sidecars import KINDS, Writing
 from captioner.records.text import is_text
 
 log = logging.getLogger(__name__)
@@ -70,8 +70,7 @@ class Keeper:
             origin = choice.source if record is choice.record else place
             by_machine = origin is None or not origin.by_person(history)
             with reporting(photo, place.path):
-                replace_all = overwrite or place in choice.outdated
-                place.write(record, self._saved, by_machine=by_machine, replace_all=replace_all)
+                place.write(record, self._saved, Writing(by_machine, overwrite, place in choice.outdated))
                 written.append(place)
                 self._mention(photo, place)
         for place in places:

@@ -8,7 +8,7 @@ from captioner.io.folders import split_suffix
 from captioner.library.catalogue import Catalogue
 from captioner.library.neighbours import Neighbours
 from captioner.library.places import Photo, Place, TextPlace, XmpPlace
-from captioner.records import xmp
+from captioner.records import copies, xmp
 from captioner.records.sidecars import XmpSidecar
 
 
@@ -60,13 +60,13 @@ class SidecarLookup:
         if stem != name and stem not in rivals and os.path.exists(short):  # noqa: PTH110
             if not place.exists and not rivals:
                 place = XmpPlace(photo, "xmp", short)
-            elif xmp.is_bare(place.file.packet):
+            elif copies.is_bare(place.file.packet) or copies.source_of(place.file.packet):
                 shadowed = place.shadowed = XmpSidecar(short)
                 if not xmp.is_machine_written(shadowed.packet, shadowed.text):
                     others.append(Place("shadowed xmp", short, shadowed.text))
         # A person who describes a photo in a photo manager means that text to replace the file's own.
         if wanted and not (
-            place.text and place.by_person(photo.history) and not xmp.is_bare(place.file.packet)
+            place.text and place.by_person(photo.history) and not copies.is_bare(place.file.packet)
         ):
             others.append(Place("photo", photo.path, photo.embedded.description))
         return [place], [other for other in others if other.text][:1]

@@ -18,7 +18,7 @@ from captioner.library.lookup import SidecarLookup
 from captioner.library.places import Photo, Place, Recording, RecordPlace, TextPlace, XmpPlace
 from captioner.library.saved import SavedTexts
 from captioner.records.record import Record
-from captioner.records.sidecars import KINDS, Sidecar
+from captioner.records.sidecars import KINDS, Sidecar, Writing
 
 EDITED_COPY_COSINE = 0.8
 """Between summaries. Of 30 COCO photos, resized, brightened or square copies were above 0.82, and other
@@ -126,7 +126,7 @@ class Fetcher:
                 target.take_line(left.line, record, self._saved)
                 self._drop_record(old_path, left.line)
             elif isinstance(target, XmpPlace) and target.exists:  # it may hold a photographer's edits
-                target.write(record, self._saved, by_machine=not source.by_person(history), replace_all=True)
+                target.write(record, self._saved, Writing(not source.by_person(history), other_picture=True))
             elif isinstance(source, TextPlace | XmpPlace) and isinstance(target, TextPlace | XmpPlace):
                 if target.text and target.by_person(history):
                     self._saved.add(photo.path, target.path, target.file.text)

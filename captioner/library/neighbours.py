@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import cached_property
 
 from captioner.io.folders import SIDECAR_SUFFIXES, is_ignored, is_photo, split_suffix
-from captioner.records.names import composed
+from captioner.io.paths import composed
 
 
 def _folded(name: str) -> str:

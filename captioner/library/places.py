@@ -11,11 +11,11 @@ from captioner.io.files import changed_at
 from captioner.library.history import History
 from captioner.library.record_names import RecordNames
 from captioner.library.saved import SavedTexts
-from captioner.records import xmp
+from captioner.records import copies, xmp
 from captioner.records.embedded import Embedded, read_embedded
 from captioner.records.output import OutputFile
 from captioner.records.record import Record
-from captioner.records.sidecars import TextSidecar, XmpSidecar
+from captioner.records.sidecars import TextSidecar, Writing, XmpSidecar
 from captioner.records.text import MAX_CAPTION_CHARACTERS, is_text
 
 
@@ -87,7 +87,7 @@ class Place:
     def by_person(self, history: History) -> bool:
         return not self.marked_as_machines and history.is_persons(self.text)
 
-    def write(self, record: Record, saved: SavedTexts, *, by_machine: bool, replace_all: bool) -> None:
+    def write(self, record: Record, saved: SavedTexts, writing: Writing) -> None:
         """Text that is not the model's is saved first. A record without text empties a sidecar."""
         raise NotImplementedError
 
@@ -112,7 +112,7 @@ class RecordPlace(Place):
         self.unsure = bool(record and record.unsure)
         self._photo, self._output, self._names, self._row = photo, output, names, key
 
-    def write(self, record: Record, saved: SavedTexts, *, by_machine: bool, replace_all: bool) -> None:
+    def write(self, record: Record, saved: SavedTexts, writing: Writing) -> None:
         layout = self._output.layout
         record = record._replace(name=self._row if self.exists else self._names.name(self._photo.name))
         line = layout.revised(self._output.line(self._row), record) if self.exists else layout.line(record)
@@ -151,7 +151,7 @@ class TextPlace(Place):
         self._photo, self.file = photo, TextSidecar(path)
         super().__init__(key, path, self.file.text, self.file.changed_at, self.file.exists)
 
-    def write(self, record: Record, saved: SavedTexts, *, by_machine: bool, replace_all: bool) -> None:
+    def write(self, record: Record, saved: SavedTexts, writing: Writing) -> None:
         self.file.write(record.text, _saver(self._photo, self.path, saved, record.text))
 
 
@@ -171,8 +171,8 @@ class XmpPlace(Place):
 
     @property
     def needs_repair(self) -> bool:  # type: ignore[override]
-        return xmp.is_half_corrected(self.file.packet) or xmp.hides(self.file.packet, self.hidden)
+        return xmp.is_half_corrected(self.file.packet) or copies.hides(self.file.packet, self.hidden)
 
-    def write(self, record: Record, saved: SavedTexts, *, by_machine: bool, replace_all: bool) -> None:
+    def write(self, record: Record, saved: SavedTexts, writing: Writing) -> None:
         save = _saver(self._photo, self.path, saved, record.text)
-        self.file.write(record.text, save, self.hidden, by_machine=by_machine, replace_all=replace_all)
+        self.file.write(record.text, save, self.hidden, writing)

@@ -9,9 +9,8 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from captioner.io.files import write_atomically
-from captioner.io.paths import name_prefix
+from captioner.io.paths import composed, name_prefix
 from captioner.library.inputs import Inputs
-from captioner.records.names import composed
 from captioner.records.output import OutputFile
 
 

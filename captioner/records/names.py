@@ -1,8 +1,7 @@
-"""Photos' names: the ids that they hold, and the spellings that mean the same."""
+"""Numbers for photos' names."""
 
 import hashlib
 import re
-import unicodedata
 
 from captioner.records.text import encode
 
@@ -14,11 +13,6 @@ def coco_id(file_name: str) -> int | None:
     """The id in one of COCO's file names, of 2014 or of 2017."""
     match = _COCO_NAME.fullmatch(file_name)
     return int(match[1]) if match else None
-
-
-def composed(name: str) -> str:
-    """With each accent joined to its letter. macOS stores them apart, and people type them joined."""
-    return name if name.isascii() else unicodedata.normalize("NFC", name)
 
 
 def name_hash(name: str) -> int:

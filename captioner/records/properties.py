@@ -16,6 +16,7 @@ IMAGE_DESCRIPTION = Property("tiff", "http://ns.adobe.com/tiff/1.0/", "ImageDesc
 CAPTION_WRITER = _photoshop("CaptionWriter")
 MACHINE_WRITTEN = _ours("MachineWritten")
 TEXT_DIGEST = _ours("TextDigest")
+SEAL = _ours("Seal")
 
 TITLE = _dublin_core("title", "Alt")
 KEYWORDS = _dublin_core("subject", "Bag")

@@ -4,10 +4,11 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from captioner.errors import PhotoError
 from captioner.io.files import changed_at, write_atomically
-from captioner.records import xmp
+from captioner.records import copies, xmp
 from captioner.records.embedded import Embedded, is_boilerplate
 from captioner.records.packets import MAX_BYTES, Packet
 from captioner.records.text import encode, one_line
@@ -16,6 +17,13 @@ KINDS = ("txt", "caption", "xmp")
 
 Save = Callable[[str], None]
 """Is given each text before it is replaced."""
+
+
+class Writing(NamedTuple):
+    by_machine: bool
+    overwrite: bool = False
+    other_picture: bool = False
+    """The file has been about a picture that had this name before."""
 
 
 class Sidecar:
@@ -74,28 +82,28 @@ class XmpSidecar(Sidecar):
             raise self._unreadable(error) from error
         self.text = xmp.caption(self.packet)
 
-    def write(self, text: str, save: Save, photo: Embedded, *, by_machine: bool, replace_all: bool) -> None:
-        """Without text, our fields go, and so does the file if it held no others.
-
-        Photo managers read a sidecar in place of the photo's own fields, so a new one starts from those.
-        """
-        packet = self.packet
+    def write(self, text: str, save: Save, photo: Embedded, writing: Writing) -> None:
+        """Without text, our fields go, and so does the file if it held nothing else of its own."""
+        packet, source = self.packet, copies.source_of(self.packet)
+        renewing = copies.may_renew(packet, photo.packet, writing.other_picture)
         try:
-            if text and xmp.is_bare(packet):
-                packet = xmp.laid_over(packet, photo.packet)
+            if renewing:
+                packet = copies.renewed(packet, photo.packet if text else Packet(b""))
+                source = copies.digest(photo.packet.content)
             packet, displaced = xmp.with_caption(
                 packet,
                 text,
-                by_machine=by_machine,
-                replace_all=replace_all,
+                by_machine=writing.by_machine,
+                replace_all=writing.overwrite or writing.other_picture,
                 image_description=photo.has_image_description,
             )
+            content = copies.sealed(packet, source) if source else packet.content
         except ValueError as error:
             raise self._unreadable(error) from error
         for old in displaced:
-            if not (is_boilerplate(old) and xmp.is_bare(self.packet) and old != self.text):  # the photo's own
+            if not is_boilerplate(old) or old in map(self.packet.text, xmp.TEXT_FIELDS):
                 save(old)
-        self.replace(packet.content if packet.names() else b"")
+        self.replace(content if packet.names() else b"")
 
     def _unreadable(self, error: ValueError) -> PhotoError:
         return PhotoError(self.path, f"left as it is, as it cannot be read as XMP: {error}")

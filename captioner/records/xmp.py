@@ -16,9 +16,8 @@ from captioner.records.text import encode
 
 WRITER = "captioner (machine-generated)"
 
-_TEXT_FIELDS = (DESCRIPTION, IMAGE_DESCRIPTION, ALT_TEXT)
-_OUR_FIELDS = (*_TEXT_FIELDS, CAPTION_WRITER, MACHINE_WRITTEN, TEXT_DIGEST)
-_OUR_NAMES = {field.name for field in _OUR_FIELDS}
+TEXT_FIELDS = (DESCRIPTION, IMAGE_DESCRIPTION, ALT_TEXT)
+CAPTION_FIELDS = (*TEXT_FIELDS, CAPTION_WRITER, MACHINE_WRITTEN, TEXT_DIGEST)
 
 
 def _digest(text: str) -> str:
@@ -47,36 +46,17 @@ def is_half_corrected(packet: Packet) -> bool:
     return bool(packet.text(TEXT_DIGEST)) and not _we_wrote(packet, caption(packet))
 
 
-def is_bare(packet: Packet) -> bool:
-    """Whether it holds a caption at most, in one language, and so none of what the photo says of itself."""
-    if not packet.names() <= _OUR_NAMES:
-        return False
-    return all(
-        language == DEFAULT_LANGUAGE for field in _TEXT_FIELDS for language, _ in packet.versions(field)
-    )
-
-
-def hides(packet: Packet, photo: embedded.Embedded) -> bool:
-    """Whether a photo manager would miss the photo's fields, or this caption, for want of a field here."""
-    lacks_image_description = photo.has_image_description and not packet.text(IMAGE_DESCRIPTION)
-    return is_bare(packet) and (lacks_image_description or not photo.packet.names() <= _OUR_NAMES)
-
-
-def laid_over(packet: Packet, photo: Packet) -> Packet:
-    """The photo's fields, with those of a bare packet in their place."""
-    return photo.changed({field: [packet.text(field)] for field in _OUR_FIELDS if packet.text(field)})
-
-
 def with_caption(
     packet: Packet, text: str, *, by_machine: bool, replace_all: bool, image_description: bool
 ) -> tuple[Packet, list[str]]:
     """The packet with `text`, which may be empty, and the texts that it displaced and no machine wrote.
 
-    Alt text of a person's own stays, unless `replace_all`. `image_description` adds tiff:ImageDescription.
+    A person's alt text and byline stay, unless `replace_all`.
+    `image_description` adds tiff:ImageDescription, where Immich looks first.
     """
     values: dict[Property, list[str]] = {}
     displaced, previous = [], caption(packet)
-    for field in _TEXT_FIELDS:
+    for field in TEXT_FIELDS:
         old = dict(packet.versions(field)).get(DEFAULT_LANGUAGE, "")
         if field == ALT_TEXT and old and not (replace_all or old == previous or _we_wrote(packet, old)):
             continue
@@ -86,7 +66,7 @@ def with_caption(
         if old not in ("", text) and not is_machine_written(packet, old):
             displaced.append(old)
     writer, marked = packet.text(CAPTION_WRITER), by_machine and bool(text)
-    if marked or writer == WRITER:
+    if writer == WRITER or (marked and (replace_all or not writer)):
         values[CAPTION_WRITER] = [WRITER] if marked else []
         displaced += [writer] if writer not in ("", WRITER) else []
     values[MACHINE_WRITTEN] = ["True"] if marked else []

@@ -348,3 +348,19 @@ def test_hugging_faces_loader_finds_every_caption_beside_folders_named_like_spli
     )
     found = {row["image"].getpixel((0, 0))[0]: row["text"] for row in loaded}
     assert found == {1: "A café 1.", 2: "Mine", 3: "A café 3."}
+
+
+def test_shards_running_at_once_share_the_catalogue(caption):
+    photos(*(f"p/{number}.png" for number in range(60)))
+    shards = [
+        subprocess.Popen(
+            [*COMMAND, "p", "--sidecar", "txt", "--shard", f"{index}/3"],
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+        )
+        for index in range(3)
+    ]
+    assert [len(shard.communicate()[1].splitlines()) for shard in shards] == [1, 1, 1]
+    assert caption("p --sidecar txt --overwrite --prefix New").err.endswith("0 passed over\n"), (
+        "no text was saved"
+    )

@@ -260,3 +260,28 @@ def test_the_mark_tells_our_text_where_the_catalogue_cannot(caption):
     (cache_folder() / FILE_NAME).unlink()
     caption("p --sidecar xmp --overwrite --prefix New")
     assert (text("p/a.jpg.xmp"), saved()) == ("New 1.", ["Our Rex"])
+
+
+def test_the_copy_follows_the_photo_until_someone_edits_the_sidecar(caption, model):
+    def after(*changes, file="p/a.jpg"):
+        subprocess.run(["exiftool", "-q", "-overwrite_original", *changes, file], check=True)
+        caption("p --sidecar xmp")
+        (found,) = tags("p/a.jpg.xmp")
+        return found["Rating"], found["Subject"], found["Description"]
+
+    photo("p/a.jpg", "-Rating=5", "-Subject=Fox")
+    caption("p --sidecar xmp")
+    assert after("-Rating=2") == (2, "Fox", "A café 1.")
+    assert after("-all=") == (2, "Fox", "A café 1.")
+    assert after("-Rating=3", file="p/a.jpg.xmp") == (3, "Fox", "A café 1.")
+    assert after("-Rating=1", "-Subject=Hen") == (3, "Fox", "A café 1.")
+    assert model.seen == []
+
+
+def test_another_photo_does_not_inherit_the_old_ones_fields(caption):
+    photo("p/a.jpg", "-Rating=5", "-Subject=Fox")
+    caption("p --sidecar xmp")
+    photos("p/a.jpg", first=7)
+    caption("p --sidecar xmp")
+    (found,) = tags("p/a.jpg.xmp")
+    assert (found["Description"], found.keys() & {"Rating", "Subject"}) == ("A café 7.", set())

@@ -1,0 +1,62 @@
+"""The copy of a photo's own fields in its sidecar, which photo managers read in place of those.
+
+Until someone else edits the sidecar, the copy follows the photo. A seal in the file shows that no one has.
+"""
+
+import hashlib
+
+from captioner.records.embedded import Embedded
+from captioner.records.packets import DEFAULT_LANGUAGE, Packet
+from captioner.records.properties import IMAGE_DESCRIPTION, SEAL
+from captioner.records.xmp import CAPTION_FIELDS, TEXT_FIELDS
+
+_CAPTION_NAMES = {field.name for field in CAPTION_FIELDS}
+_BLANK = "0" * 16
+
+
+def is_bare(packet: Packet) -> bool:
+    """Whether it holds a caption at most, in one language, and so none of what the photo says of itself."""
+    languages = (language for field in TEXT_FIELDS for language, _ in packet.versions(field))
+    return packet.names() <= _CAPTION_NAMES and set(languages) <= {DEFAULT_LANGUAGE}
+
+
+def may_renew(packet: Packet, photo: Packet, other_picture: bool = False) -> bool:
+    """Whether a fresh copy would lose nothing. A field since stripped from the photo would be lost."""
+    if is_bare(packet):
+        return True
+    copied = packet.names() - _CAPTION_NAMES - {SEAL.name}
+    return source_of(packet) is not None and (other_picture or copied <= photo.names())
+
+
+def hides(packet: Packet, photo: Embedded) -> bool:
+    """Whether a photo manager would miss the photo's fields, or this caption, until the copy is renewed."""
+    if not is_bare(packet):
+        return may_renew(packet, photo.packet) and source_of(packet) != digest(photo.packet.content)
+    lacks_image_description = photo.has_image_description and not packet.text(IMAGE_DESCRIPTION)
+    return lacks_image_description or not photo.packet.names() <= _CAPTION_NAMES
+
+
+def renewed(packet: Packet, photo: Packet) -> Packet:
+    """The photo's fields, with the packet's caption in place of its own."""
+    return photo.changed({field: [packet.text(field)] for field in CAPTION_FIELDS if packet.text(field)})
+
+
+def sealed(packet: Packet, source: str) -> bytes:
+    """`source` is the digest of the packet that was copied."""
+    if is_bare(packet):
+        return packet.content
+    blank = f"{source}-{_BLANK}"
+    content = packet.changed({SEAL: [blank]}).content
+    return content.replace(blank.encode(), f"{source}-{digest(content)}".encode())
+
+
+def source_of(packet: Packet) -> str | None:
+    """None unless the packet is, byte for byte, as it was sealed."""
+    seal = packet.text(SEAL)
+    source, _, own = seal.partition("-")
+    blanked = packet.content.replace(seal.encode(), f"{source}-{_BLANK}".encode()) if own else b""
+    return source if own == digest(blanked) else None
+
+
+def digest(content: bytes) -> str:
+    return hashlib.blake2b(content, digest_size=8).hexdigest()
