@@ -247,7 +247,7 @@ class Csv(Format):
                 flag = unsure is not None and is_unsure(cells[unsure])
             except ValueError as error:
                 raise LineError(start, error) from error
-            if cells[name]:  # a spreadsheet may have saved a cell with or without its guard
+            if cells[name].strip():  # a spreadsheet may have saved a cell with or without its guard
                 yield start, end, Record(unguarded(cells[name]), None, (unguarded(cells[text]),), None, flag)
 
     def renamed(self, line: str, name: str) -> str:
@@ -283,7 +283,7 @@ class Csv(Format):
             table = Table(lines)
         except ValueError as error:
             raise LineError(0, "no header with file_name and text") from error
-        titles = [title.strip().lower() for title in table.header or ()]
+        titles = [re.sub(r"[ -]", "_", title.strip().lower()) for title in table.header or ()]
         if missing := [title for title in self._titles[:-1] if title not in titles]:
             raise LineError(max(table.start - 1, 0), f"the header has no {missing[0]} column")
         # A second column with one of our titles is a person's.

@@ -135,8 +135,8 @@ def test_someone_elses_file_is_refused_untouched(caption, tmp_path, format, cont
 
 @pytest.mark.parametrize("separator", ",;\t")
 def test_a_csv_saved_by_a_spreadsheet_is_added_to_in_its_own_shape(tmp_path, separator):
-    header, last = "Checked|File_Name|Text|Confidence|Unsure", "|-b.jpg|Fog.|0|TRUE"
-    saved = "\r\n".join([header, 'yes|a.jpg|Our Rex|"0,6"|FALSE', "||||", last])
+    header, last = "Checked|File Name|Text|Confidence|Unsure", "|-b.jpg|Fog.|0|TRUE"
+    saved = "\r\n".join([header, 'yes|a.jpg|Our Rex|"0,6"|FALSE', "| |||", last])
     (tmp_path / "out").write_bytes(saved.replace("|", separator).encode())
     known = complete(tmp_path / "out", "csv", [("a.jpg", DOG), ("-b.jpg", DOG), ("c.jpg", DOG)])
     assert [(record.text, record.unsure) for record in known] == [("Our Rex", False), ("Fog.", True)]
