@@ -49,6 +49,12 @@ class History:
         """Whether it is a person's latest word."""
         return self.is_persons(text) and text not in self.superseded
 
+    def holds_others(self, picture: str) -> bool:
+        """Whether any place may hold text about another picture than this one."""
+        return self.picture not in ("", picture) or any(
+            text and about != picture for text, about in self.seen.values()
+        )
+
     def last_text(self, key: str) -> str:
         return self.seen[key][0] if key in self.seen else ""
 

@@ -20,7 +20,7 @@ from captioner.library.finished import FinishedPhotos
 from captioner.library.identity import identify, stamp
 from captioner.library.inputs import Inputs
 from captioner.library.keeper import Keeper, reporting
-from captioner.library.moves import Fetcher, LeftBehind, Tracker
+from captioner.library.moves import Fetcher, Tracker
 from captioner.library.places import Photo, Place, Recording
 from captioner.library.progress import Progress, progress_bar
 from captioner.overlay import NO_ATTENTION
@@ -78,35 +78,38 @@ class Job:
     def _photos(self, names: list[str]) -> Iterator[Photo]:
         """Each with its history, and with what it left under another name.
 
-        Those that took another picture's name come last, since that picture may still have to fetch its text.
+        Those whose places hold another picture's text come last, since that picture may have to fetch it.
         """
-        usurpers = []
+        later = []
         for photo, picture in ordered_map(_identified, map(self._recall, names), core_count()):
             if self.keeper.is_idle:
                 photo.history.picture = picture or photo.history.picture
                 yield photo
-            elif picture and photo.history.picture not in ("", picture):
-                usurpers.append((photo, picture))
+            elif photo.history.holds_others(picture or photo.history.picture):
+                later.append((photo, picture))
             else:
-                yield self._fetched(photo, self._arrive(photo, picture))
-        for photo, left in [(photo, self._arrive(photo, picture)) for photo, picture in usurpers]:
-            yield self._fetched(photo, left)
+                yield from self._with_what_they_left([(photo, picture)])
+        yield from self._with_what_they_left(later)
 
     def _recall(self, name: str) -> tuple[Photo, int | None]:
         path = self.inputs.path(name)
         last_stamp, history = self.catalogue.recall(path)
         return Photo(name, path, stamp(path), history), last_stamp
 
-    def _arrive(self, photo: Photo, picture: str | None) -> list[LeftBehind]:
-        if picture:
-            self.tracker.arrive(photo, picture)
-        return self.fetcher.find(photo, self.keeper.places(photo)) if photo.history.left_behind else []
-
-    def _fetched(self, photo: Photo, left: list[LeftBehind]) -> Photo:
-        for each in left:
-            with reporting(photo, photo.path):
-                self.fetcher.fetch(photo, each, self.keeper.places(photo))
-        return photo
+    def _with_what_they_left(self, identified: list[tuple[Photo, str | None]]) -> Iterator[Photo]:
+        """All is read, and the moves are in the catalogue, before anything is written. So names may swap."""
+        for photo, picture in identified:
+            if picture:
+                self.tracker.arrive(photo, picture)
+        moved = [photo for photo, _ in identified if photo.history.left_behind]
+        left = {photo.name: self.fetcher.find(photo, self.keeper.places(photo)) for photo in moved}
+        if moved:
+            self.keeper.remember_moves(moved)
+        for photo, _ in identified:
+            for each in left.get(photo.name, ()):
+                with reporting(photo, photo.path):
+                    self.fetcher.fetch(photo, each, self.keeper.places(photo))
+            yield photo
 
     def _needs_model(self, photo: Photo) -> bool:
         """If not, the photo is done here."""

@@ -94,6 +94,11 @@ class Keeper:
         elif settled:
             self._after_flush.append(remember)
 
+    def remember_moves(self, photos: list[Photo]) -> None:
+        for photo in photos:
+            self._remember(photo, None, False)
+        self._catalogue.commit()
+
     def flush(self, only_if_due: bool = False) -> None:
         started = time.monotonic()
         if only_if_due and started < self._next_flush:

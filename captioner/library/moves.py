@@ -43,6 +43,7 @@ class Tracker:
         photo.came_from = self._take_vacated(picture, photo.path)
         if photo.came_from:
             self._moved.add(picture)
+            photo.revisited = {key for key, (_, about) in history.seen.items() if about == picture}
             _inherit(history, self._catalogue.recall(photo.came_from)[1], photo.came_from)
 
     def is_replaced(self, photo: Photo, earlier: str) -> bool | None:
@@ -105,11 +106,15 @@ class Fetcher:
         self._base, self._recording = base, recording
 
     def find(self, photo: Photo, places: Sequence[Place]) -> list[LeftBehind]:
-        """What the photo lacks and has left behind. It is read before any writing, so names may swap."""
+        """What the photo lacks and has left behind."""
         history, found = photo.history, []
+
+        def lacks_it(place: Place) -> bool:
+            is_old = place.key in photo.revisited and place.changed_at <= photo.arrived_at
+            return is_old or not place.text or bool(history.earlier_picture(place, photo.arrived_at))
+
         for key, (path, _) in history.left_behind.items():
-            alike = _of_kind(places, key)
-            if alike and all(not p.text or history.earlier_picture(p, photo.arrived_at) for p in alike):
+            if (alike := _of_kind(places, key)) and all(map(lacks_it, alike)):
                 with suppress(OSError, PhotoError):  # what cannot be read stays where it is
                     if place := self._left_at(path, key, history.picture):
                         found.append(
@@ -146,6 +151,8 @@ class Fetcher:
                 split_suffix(name)[0] if kind == key else name, kind
             )
             place = XmpPlace(old, key, file) if kind == "xmp" else TextPlace(old, key, file)
+        if old.history.is_models(place.text) and (picture, place.text) not in old.history.captions:
+            return None
         # Where another picture has taken the old name, a later edit is about that one.
         is_about_it = place.text == text or not old.arrived_at or place.changed_at < old.arrived_at
         return place if place.text and about == picture and is_about_it else None

@@ -35,6 +35,8 @@ class Photo:
     history: History = field(default_factory=History)
     came_from: str | None = None
     """The path that its picture has been found to have left, in this run."""
+    revisited: set[str] = field(default_factory=set)
+    """For a picture that has come back to this path, the keys of the places that it had then."""
     fetched: bool = False
     """A sidecar or a record has followed it here."""
     faults: list[PhotoError] = field(default_factory=list)

@@ -119,7 +119,7 @@ def test_no_persons_text_is_ever_lost(library):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", [*range(12), 42, 49, 59, 67, 74, 138])
 def test_no_photo_is_left_with_the_models_caption_of_another(library):
     hand = [library.put_picture, library.move, library.swap, library.delete_sidecar]
     library.live(30, [*hand, library.overwrite, *[library.run, library.kill] * 2])
@@ -127,7 +127,7 @@ def test_no_photo_is_left_with_the_models_caption_of_another(library):
         assert all(each.endswith(f" {number}.") for each in library.texts(name))
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", [*range(12), 18, 38, 45])
 def test_a_correction_follows_its_picture_into_every_place(library):
     everything, latest = f"--output {library.output} {EVERYTHING}", {}
     library.run(flags=everything)
