@@ -7,8 +7,8 @@ from pathlib import Path
 from captioner.datasets.examples import some
 from captioner.datasets.photos import Tree
 from captioner.errors import CaptionerError
-from captioner.io.folders import walk
 from captioner.library.catalogue import Catalogue
+from captioner.library.listing import walk
 from captioner.library.lookup import SidecarLookup
 from captioner.library.places import Photo, TextPlace
 from captioner.records import Record

@@ -6,7 +6,8 @@ from functools import cached_property
 from pathlib import Path
 
 from captioner.images import PHOTO_SUFFIXES
-from captioner.io.folders import is_ignored, split_suffix
+from captioner.io.paths import split_suffix
+from captioner.library.listing import is_ignored
 from captioner.records.columns import split_named
 from captioner.records.names import coco_id
 

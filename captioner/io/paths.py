@@ -1,5 +1,6 @@
-"""Naming one path from another. On Windows they may be on different drives, with no way between them."""
+"""File names, and naming one path from another. On Windows two may be on drives with no way between them."""
 
+import os
 import unicodedata
 from collections.abc import Sequence
 from pathlib import PurePath
@@ -11,6 +12,15 @@ AnyPath = TypeVar("AnyPath", bound=PurePath)
 def composed(name: str) -> str:
     """With each accent joined to its letter. macOS stores them apart, and people type them joined."""
     return name if name.isascii() else unicodedata.normalize("NFC", name)
+
+
+def split_suffix(name: str) -> tuple[str, str]:
+    """The name without its extension, and the extension in lower case. Several times faster than Path."""
+    stem, dot, suffix = name.rpartition(".")
+    if not stem or stem[-1] in "/." or "/" in suffix or os.sep in suffix:  # rare, so left to the slower call
+        stem, suffix = os.path.splitext(name)  # noqa: PTH122
+        return stem, suffix.lower()
+    return stem, dot + suffix.lower()
 
 
 def common_folder(folders: Sequence[AnyPath]) -> AnyPath:

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from captioner.errors import PhotoError
-from captioner.io.folders import KINDS, SIDECAR_SUFFIXES, Listing, split_suffix, walk, without_sidecars
-from captioner.io.paths import common_folder, composed, name_prefix
+from captioner.io.paths import common_folder, composed, name_prefix, split_suffix
+from captioner.library.listing import KINDS, SIDECAR_SUFFIXES, Listing, walk, without_sidecars
 from captioner.overlay import OVERLAY_SUFFIX
 from captioner.records.names import name_hash
 

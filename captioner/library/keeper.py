@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from functools import partial
 
 from captioner.errors import PhotoError
-from captioner.io.folders import split_suffix
+from captioner.io.paths import split_suffix
 from captioner.library.catalogue import Catalogue
 from captioner.library.choice import Choice
 from captioner.library.counts import shown

@@ -4,7 +4,7 @@ import os
 from functools import cache
 
 from captioner.errors import PhotoError
-from captioner.io.folders import split_suffix
+from captioner.io.paths import split_suffix
 from captioner.library.catalogue import Catalogue
 from captioner.library.neighbours import Neighbours
 from captioner.library.places import Photo, Place, TextPlace, XmpPlace

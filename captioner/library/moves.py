@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from captioner.errors import PhotoError
-from captioner.io.folders import split_suffix
+from captioner.io.paths import split_suffix
 from captioner.library.catalogue import Catalogue
 from captioner.library.history import History
 from captioner.library.identity import identify, stamp

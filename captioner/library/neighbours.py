@@ -5,8 +5,8 @@ from collections import defaultdict
 from contextlib import suppress
 from functools import cached_property
 
-from captioner.io.folders import SIDECAR_SUFFIXES, is_ignored, is_photo, split_suffix
-from captioner.io.paths import composed
+from captioner.io.paths import composed, split_suffix
+from captioner.library.listing import SIDECAR_SUFFIXES, is_ignored, is_photo
 
 
 def _folded(name: str) -> str:

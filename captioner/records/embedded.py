@@ -2,11 +2,13 @@
 
 import re
 from contextlib import suppress
+from itertools import dropwhile
 from pathlib import Path
 from typing import IO, NamedTuple
 
 from PIL import ExifTags, Image, ImageFile, IptcImagePlugin
 
+from captioner.images.containers import png_chunks
 from captioner.images.formats import DAMAGE, read_header
 from captioner.images.pixels import check_size
 from captioner.records import properties
@@ -101,14 +103,8 @@ def _with_metadata(file: IO[bytes]) -> ImageFile.ImageFile:
 
 def _has_late_chunks(file: IO[bytes]) -> bool:
     """Whether metadata follows a PNG's pixels, where Pillow finds it only by decoding them."""
-    file.seek(8)
-    after_pixels = False
-    while len(heading := file.read(8)) == 8:
-        if after_pixels and heading[4:] in (b"iTXt", b"eXIf"):
-            return True
-        after_pixels = after_pixels or heading[4:] == b"IDAT"
-        file.seek(int.from_bytes(heading[:4]) + 4, 1)
-    return False
+    kinds = (kind for kind, _ in png_chunks(file))
+    return any(kind in (b"iTXt", b"eXIf") for kind in dropwhile(lambda kind: kind != b"IDAT", kinds))
 
 
 def _xmp(image: Image.Image) -> Packet:

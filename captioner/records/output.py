@@ -12,7 +12,7 @@ from typing import TextIO
 from captioner.errors import CaptionerError, UsageError
 from captioner.images import PHOTO_SUFFIXES
 from captioner.io.files import changed_at, replacing
-from captioner.io.folders import split_suffix
+from captioner.io.paths import split_suffix
 from captioner.records.formats import Format, Row
 from captioner.records.record import Record
 from captioner.records.text import LineError, encode, is_text

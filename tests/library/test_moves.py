@@ -166,7 +166,7 @@ def test_rating_a_photo_is_no_change_in_any_format(caption, model, monkeypatch):
     assert all(Path(name).read_bytes() != before[name[2:]] for name in names)
     assert "7 already done, 0 failed" in caption("p --sidecar txt --prefix New").err
     assert (model.seen, len(set(pictures) - {None})) == ([], 7)
-    monkeypatch.setattr("captioner.library.identity.picture_digest", None)
+    monkeypatch.setattr("captioner.images.identity.load_pixels", None)
     assert list(map(identify, names[2:5])) == pictures[2:5], "these are slow to decode"
 
 

@@ -2,7 +2,7 @@ import os
 
 from PIL import Image
 
-from captioner.io.folders import walk
+from captioner.library.listing import walk
 
 
 def make(root, *names):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from captioner.errors import PhotoError
 from captioner.images import PHOTO_SUFFIXES, photo_format
-from captioner.io.paths import composed
+from captioner.io.paths import composed, split_suffix
 from captioner.overlay import OVERLAY_SUFFIX
 
 # Thumbnails, resource forks and waste bins that systems leave among photos.
@@ -48,15 +48,6 @@ class Listing:
 
 def is_ignored(name: str) -> bool:
     return name.startswith(".") or name in SYSTEM_FOLDERS or name.endswith(OVERLAY_SUFFIX)
-
-
-def split_suffix(name: str) -> tuple[str, str]:
-    """The name without its extension, and the extension in lower case. Several times faster than Path."""
-    stem, dot, suffix = name.rpartition(".")
-    if not stem or stem[-1] in "/." or "/" in suffix or os.sep in suffix:  # rare, so left to the slower call
-        stem, suffix = os.path.splitext(name)  # noqa: PTH122
-        return stem, suffix.lower()
-    return stem, dot + suffix.lower()
 
 
 def is_photo(entry: os.DirEntry[str]) -> bool:
