@@ -2,6 +2,7 @@ import csv
 import io
 import json
 import lzma
+import unicodedata
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from captioner.datasets import Example, coco_id, make_splits, read_dataset
+from captioner.datasets.boxes import boxes_of
 from captioner.errors import CaptionerError, UsageError
 from captioner.records.text import MAX_FILE_BYTES
 
@@ -269,3 +271,24 @@ def test_a_file_past_the_limit_is_refused_unread(tmp_path):
         file.truncate(MAX_FILE_BYTES + 1)
     with pytest.raises(CaptionerError, match="limit of 1 GB"):
         read_dataset(tmp_path)
+
+
+@pytest.mark.parametrize(("on_disk", "typed"), [("NFD", "NFC"), ("NFC", "NFD")])
+def test_an_accent_is_the_same_however_it_is_stored(tmp_path, on_disk, typed):
+    photo, name = (unicodedata.normalize(form, "Süd/Côte/Würzburg.jpg") for form in (on_disk, typed))
+    table = f"file_name,caption\n{name},One\n{photo},Two\n"
+    boxes = {photo: [{"category": "dog", "box": [0, 0, 1, 1]}]}
+    lay_out(tmp_path, {photo: None, "captions.csv": table, "val.txt": photo, "boxes.json": boxes})
+    (example,) = read_dataset(tmp_path).split("val")
+    assert example.path.samefile(tmp_path / photo)
+    assert example.captions == ("One", "Two")
+    assert boxes_of([example], [tmp_path / "boxes.json"]) == [[("dog", 0, 0, 1, 1)]]
+
+
+def test_two_photos_that_differ_only_in_how_an_accent_is_stored_stay_apart(tmp_path):
+    names = ["\u00fc.jpg", "u\u0308.jpg"]
+    lay_out(tmp_path, dict.fromkeys(names) | {"captions.csv": f"{names[0]},One\n{names[1]},Two\n"})
+    if (tmp_path / names[0]).samefile(tmp_path / names[1]):
+        pytest.skip("this disk takes them for one name")
+    found = {example.path.name: example.captions for example in read_dataset(tmp_path).examples}
+    assert found == {names[0]: ("One",), names[1]: ("Two",)}

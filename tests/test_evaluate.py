@@ -154,6 +154,15 @@ def test_our_own_outputs_are_data_sets_and_results(tmp_path, run, form, n_best):
     assert run(tmp_path / name, "--results", tmp_path / name, "--json")[0]["ROUGE_L"] == pytest.approx(1)
 
 
+@pytest.mark.parametrize(("listed", "given"), [("\u00fc", "u\u0308"), ("u\u0308", "\u00fc")])
+@pytest.mark.parametrize("key", ["file_name", "image_id"])
+def test_results_match_however_an_accent_is_stored(tmp_path, run, listed, given, key):
+    data = save(tmp_path / "data.json", {f"S{listed}d/{listed}{n}.jpg": REFERENCES[n] for n in REFERENCES})
+    records = [{key: f"S{given}d/{given}{n}.jpg", "caption": text} for n, text in TEXTS.items()]
+    summary, _ = run(data, "--results", save(tmp_path / "results.json", records), "--json")
+    assert scores(summary) == pytest.approx(EXPECTED)
+
+
 def test_results_inside_a_folder_are_not_taken_for_its_references(coco, run):
     folder = coco / "val2017"
     for number, group in REFERENCES.items():

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from captioner.datasets.discovery import annotation_root
 from captioner.datasets.examples import Example
 from captioner.errors import CaptionerError
+from captioner.io.paths import composed
 from captioner.records.reading import read_json
 
 
@@ -62,4 +63,6 @@ def find_boxes(dataset: Path) -> list[Path]:
 def boxes_of(examples: Iterable[Example], files: Iterable[Path]) -> list[list[Box] | None]:
     """Each example's boxes, or None where the files say nothing about it."""
     known = {photo: boxes for file in files for photo, boxes in read_boxes(file).items()}
-    return [known.get(str(example.id), known.get(example.name)) for example in examples]
+    known = {composed(photo): boxes for photo, boxes in known.items()} | known
+    keys = ((str(example.id), example.name, composed(example.name)) for example in examples)
+    return [next((known[key] for key in each if key in known), None) for each in keys]

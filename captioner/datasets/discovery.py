@@ -9,6 +9,7 @@ from captioner.datasets.authors import read_sidecars, without_unsure
 from captioner.datasets.examples import some
 from captioner.datasets.photos import Tree
 from captioner.errors import CaptionerError
+from captioner.io.paths import composed
 from captioner.records import Record, read_records
 from captioner.records.columns import split_named
 from captioner.records.text import read_text
@@ -47,10 +48,14 @@ def _split_of_file(file: Path, root: Path) -> str | None:
     return next(filter(None, map(split_named, words)), None)
 
 
+def _stem(name: str) -> str:
+    return composed(Path(name).stem)
+
+
 def _listed_splits(tree: Tree, folder: Path) -> dict[str, str | None]:
     """The split of each photo's stem, from lists such as Flickr_8k.devImages.txt or val.txt."""
     return {
-        Path(line.strip()).stem: split_named(match[1] or match[2])
+        _stem(line.strip()): split_named(match[1] or match[2])
         for match in filter(None, map(_SPLIT_LIST.fullmatch, tree.files(folder)))
         for line in read_text(folder / match[0]).split("\n")
     }
@@ -75,9 +80,7 @@ def _with_splits(file: Path, tree: Tree) -> list[Record]:
     if split := _split_of_file(file, tree.root):
         return [record._replace(split=split) for record in records]
     if listed := _listed_splits(tree, file.parent):
-        return [
-            record._replace(split=listed.get(Path(record.name or str(record.id)).stem)) for record in records
-        ]
+        return [record._replace(split=listed.get(_stem(record.name or str(record.id)))) for record in records]
     return _split_by_folder(records)
 
 

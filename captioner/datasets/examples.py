@@ -41,6 +41,10 @@ class Example:
     domain: str | None = None
     """nocaps' in_domain, near_domain or out_domain."""
 
+    def has_caption(self, text: str) -> bool:
+        """Whether it is one of the captions, or all of them in a row, as a record takes a sidecar's lines."""
+        return " ".join(text.split()) in (*self.captions, " ".join(self.captions))
+
     @cached_property
     def fingerprint(self) -> int:
         """Tells this photo from all others, in whichever data set it turns up. A model stores these.

@@ -10,6 +10,7 @@ from captioner.datasets.discovery import annotation_root, discover, entries_of
 from captioner.datasets.examples import SPLITS, Dataset, Example, make_splits, some
 from captioner.datasets.photos import Tree
 from captioner.errors import CaptionerError
+from captioner.io.paths import composed
 from captioner.records import Record
 from captioner.records.names import coco_id
 
@@ -29,6 +30,11 @@ def _examples(records: list[Record], file: Path, tree: Tree, split: str | None, 
         log.info("%s lists photos with no captions%s.", file.name, f" for {split}" if split else "")
     elif bare := [name for name in captions if name not in paths]:
         log.warning("Left out, having no caption: %s", some(bare))
+    spellings: dict[tuple[str, Path | None], str] = {}
+    for name in names:  # one photo may be listed with its accents stored in two ways
+        if (first := spellings.setdefault((composed(name), paths[name]), name)) != name:
+            captions[first] += captions[name]
+            del latest[name]
     examples = []
     for name, record in latest.items():
         photo_id = next(known for known in (record.id, coco_id(name), prefix + name) if known is not None)

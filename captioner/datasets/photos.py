@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from captioner.images import PHOTO_SUFFIXES
-from captioner.io.paths import split_suffix
+from captioner.io.paths import composed, split_suffix
 from captioner.library.listing import is_ignored
 from captioner.records.columns import split_named
 from captioner.records.names import coco_id
@@ -19,13 +19,23 @@ def _is_photo(name: str) -> bool:
     return split_suffix(name)[1] in PHOTO_SUFFIXES
 
 
+def _with_composed(known: dict[str, str]) -> dict[str, str]:
+    return {composed(name): found for name, found in known.items()} | known
+
+
+def _spelled(name: str, known: dict[str, str]) -> str | None:
+    """The exact name comes first: on Linux two may differ only in how an accent is stored."""
+    return known.get(name) or known.get(composed(name))
+
+
 class Tree:
     """A folder and those below it. Each is listed once at most, which beats asking for every photo."""
 
     def __init__(self, root: Path) -> None:
         self.root = root
         self._listings: dict[Path, tuple[list[str], list[str]]] = {}
-        self._lookups: dict[tuple[Path, str], dict[str, str]] = {}
+        self._lookups: dict[tuple[Path, str], tuple[Path, dict[str, str]]] = {}
+        self._spellings: dict[Path, dict[str, str]] = {}
 
     def _listing(self, folder: Path) -> tuple[list[str], list[str]]:
         if folder not in self._listings:
@@ -53,11 +63,19 @@ class Tree:
         parent, slash, file_name = name.rpartition("/")
         key = folder, parent + slash
         if key not in self._lookups:
-            files = self.files(folder / key[1])
+            for part in Path(key[1]).parts:
+                folder /= part if part.isascii() else _spelled(part, self._subfolders(folder)) or part
+            files = self.files(folder)
             stems = {file.rpartition(".")[0]: file for file in files if _is_photo(file)}
-            self._lookups[key] = stems | {file: file for file in files}
-        found = self._lookups[key].get(file_name)
-        return folder / (key[1] + found) if found else None
+            self._lookups[key] = folder, _with_composed(stems | {file: file for file in files})
+        folder, known = self._lookups[key]
+        found = _spelled(file_name, known)
+        return folder / found if found else None
+
+    def _subfolders(self, folder: Path) -> dict[str, str]:
+        if folder not in self._spellings:
+            self._spellings[folder] = _with_composed({name: name for name in self._listing(folder)[0]})
+        return self._spellings[folder]
 
     @cached_property
     def _by_coco_id(self) -> dict[int | None, tuple[Path, str]]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from captioner.datasets import Dataset, Example, coco_id
 from captioner.datasets.examples import some
 from captioner.errors import CaptionerError
+from captioner.io.paths import composed
 from captioner.records import Record
 from captioner.records.reading import each_record
 
@@ -29,9 +30,10 @@ class _Index:
     def __init__(self, examples: Sequence[Example]) -> None:
         self._known: dict[tuple[str, object], list[Example]] = defaultdict(list)
         for example in examples:
-            keys = [("id", example.id), ("name", example.name), ("coco", coco_id(example.name))]
-            keys += [("ending", ending) for ending in _endings(example.name)]
-            keys += [("stem", example.name.rpartition("/")[2].rpartition(".")[0])]
+            name = composed(example.name)
+            keys = [("id", example.id), ("exact", example.name), ("name", name), ("coco", coco_id(name))]
+            keys += [("ending", ending) for ending in _endings(name)]
+            keys += [("stem", name.rpartition("/")[2].rpartition(".")[0])]
             for key in keys:
                 self._known[key].append(example)
 
@@ -43,8 +45,8 @@ class _Index:
 
     def find(self, record: Record) -> list[Example]:
         """A file name decides where there is one: ids made for photos outside COCO mean nothing elsewhere."""
-        name = record.name or str(record.id)
-        keys: list[tuple[str, object]] = [] if record.name else [("id", record.id)]
+        name = composed(record.name or str(record.id))
+        keys: list[tuple[str, object]] = [("exact", record.name) if record.name else ("id", record.id)]
         keys += [("name", name), ("ending", name), *(("name", ending) for ending in _endings(name))]
         keys += [("stem", name), ("coco", coco_id(name))]
         return next((self._known[key] for key in keys if key[1] is not None and key in self._known), [])
@@ -115,6 +117,11 @@ def match_results(
     }
     if named := [f"{fault}: {_labels(culprits)}" for fault, culprits in faults.items() if culprits]:
         raise CaptionerError(f"{path}: {'; '.join(named)}")
+    if copies := [r for r, fits in found if fits and r.is_copied and fits[0].has_caption(r.text)]:
+        raise CaptionerError(
+            f"{path}: for {_labels(copies)} it holds the references themselves, which `caption` took from "
+            "the sidecars; caption again with --overwrite and without --sidecar, or leave out --results"
+        )
     dropped = [record for record, fits in found if not fits]
     if dropped and len(dropped) == len(found) and all(map(_Index(dataset.uncaptioned).find, dropped)):
         raise CaptionerError(

@@ -25,6 +25,8 @@ log = logging.getLogger(__name__)
 Summary = dict[str, Any]
 
 FEW_PHOTOS = 100
+COPIED_SHARE = 0.1
+"""A few captions may be a reference by chance."""
 _COMMONEST = 8
 _DOMAINS = ("in_domain", "near_domain", "out_domain")
 
@@ -159,7 +161,15 @@ class Scoring:
     def _notes(self) -> list[str]:
         scored, boxed = len(self.examples), sum(group is not None for group in self.boxes)
         empty = sum(not tokens for tokens in self.tokens[0])
+        copied = {
+            system.name: sum(example.has_caption(system.texts[example]) for example in self.examples)
+            for system in self.systems
+        }
         notes = {
+            f"{count:,} of the {scored:,} captions from {name} are their photo's references, word for word. "
+            "If either was copied from the other, the scores are too high.": count > COPIED_SHARE * scored
+            for name, count in copied.items()
+        } | {
             f"Partial coverage: only {scored:,} of {self.wanted:,} photos have a caption to score. "
             "These scores cannot be compared with scores on all of them.": scored < self.wanted,
             f"The model was trained on {sum(self.seen):,} of these {scored:,} photos, "

@@ -13,6 +13,7 @@ _TITLES = {
     "caption": ("caption", "text", "comment", "description", "sentence", "alttext", "alt", "prompt", "raw"),
     "split": ("split",),
     "unsure": ("unsure",),
+    "confidence": ("confidence",),
 }
 _SPLIT_NAMES = {
     **dict.fromkeys(("train", "training", "restval"), "train"),

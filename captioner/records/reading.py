@@ -95,6 +95,7 @@ def _record(fields: object) -> Record:
         split_named(str(split)),
         "unsure" in columns and is_unsure(values[columns["unsure"][0]]),
         domain=domain_named(fields["domain"]) if fields.get("domain") else None,
+        is_copied="confidence" in columns and values[columns["confidence"][0]] in (None, ""),
     )
 
 

@@ -21,6 +21,8 @@ class Record(NamedTuple):
     """The model's runners-up, each with its confidence. Like that, they are only written."""
     domain: str | None = None
     """nocaps' in_domain, near_domain or out_domain."""
+    is_copied: bool = False
+    """It was read with an empty confidence, which marks a person's text from another file."""
 
     @classmethod
     def of(cls, name: str, caption: Caption) -> "Record":

@@ -9,6 +9,8 @@ import pytest
 from library_helpers import contents, edit, photos, records, saved, text
 
 from captioner.datasets import read_dataset
+from captioner.errors import CaptionerError
+from captioner.evaluation import evaluate
 from captioner.io.files import cache_folder
 from captioner.library.catalogue import FILE_NAME
 from captioner.records import read_records
@@ -334,3 +336,30 @@ def test_without_the_catalogue_nothing_is_lost(caption, model, damage):
     assert err.count(FILE_NAME) == (damage != "deleted")
     caption(f"{line} --overwrite --prefix New")
     assert sorted(saved()) == ["A café 1.", "A café 2.", "Our Rex"]
+
+
+@pytest.mark.parametrize("output", ["r.jsonl", "p/r.csv", "r.json"])
+@pytest.mark.parametrize("references", ["A dog.", "A dog.\r\nA puppy.\r\n"])
+def test_references_that_were_recorded_are_not_scored_against_themselves(caption, output, references):
+    photos("p/a.jpg", "p/b.jpg")
+    caption(f"p --output {output}")
+    photos("p/c.jpg", first=3)
+    for name in "abc":
+        Path(f"p/{name}.txt").write_text(references)
+    caption(f"p --output {output}")
+    with pytest.raises(CaptionerError, match=r"c\.jpg it holds the references themselves.*--overwrite"):
+        evaluate("p", results=output, meteor=False)
+    caption(f"p --output {output} --overwrite")
+    summary = evaluate("p", results=output, meteor=False)
+    assert summary["Bleu_1"] == pytest.approx(1 / 3)
+    assert not any("word for word" in note for note in summary["notes"])
+
+
+@pytest.mark.parametrize("line", ["p --output r.txt", "p --output r.jsonl --sidecar txt --overwrite"])
+def test_copies_that_carry_no_mark_get_a_note(caption, line):
+    photos("p/a.jpg", "p/b.jpg")
+    for name in "ab":
+        Path(f"p/{name}.txt").write_text("A dog.\nA puppy.")
+    caption(line)
+    notes = evaluate("p", results=line.split()[2], meteor=False)["notes"]
+    assert notes[0].startswith("2 of the 2 captions") and "word for word" in notes[0]
