@@ -36,7 +36,7 @@ class BallCaptioner:
 
     def explain(self, photo, sentence):
         pixels = load_pixels(photo, 70).astype(float)
-        red = (pixels[..., 0] - pixels[..., 1:].max(-1) > 100).reshape(7, 10, 7, 10).sum((1, 3)) + 1e-3
+        red = (pixels[..., 0] - pixels[..., 1:].max(-1) > 100).reshape(14, 5, 14, 5).sum((1, 3)) + 1e-3
         words = sentence.lower().rstrip(".").split()
         maps = np.stack([red if word in ("red", "ball") else (red < 1) + 1e-3 for word in words])
         return Caption(

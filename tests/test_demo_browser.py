@@ -104,9 +104,9 @@ def test_all_words_the_matrix_and_the_animation(page):
     button(page, "All words").click()
     expect(page.locator("#explore .panel")).to_have_count(7)
     button(page, "Alignment").click()
-    expect(page.locator("#explore .line:not(.crops) i")).to_have_count(7 * 49)
+    expect(page.locator("#explore .line:not(.crops) i")).to_have_count(7 * 14 * 14)
     button(page, "ball").click()
-    expect(page.locator("#explore .key")).to_contain_text("row 2, column 6")
+    expect(page.locator("#explore .key")).to_contain_text("row 4, column 12")
     for _ in range(2):
         assert Image.open(io.BytesIO(downloaded(page, button(page, "Download GIF")))).n_frames == 8
 

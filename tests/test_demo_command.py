@@ -5,8 +5,10 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
+from ball_captioner import BallCaptioner
 from gradio_client import Client, handle_file
 
 from captioner.cli import main
@@ -50,3 +52,21 @@ def test_the_page_gives_the_commands_caption(shared, tmp_path, capsys, name):
 def test_wrong_usage_is_one_line(flags, capsys):
     assert main(["demo", *flags]) == 2
     assert len(capsys.readouterr().err.splitlines()) == 1
+
+
+@pytest.mark.parametrize(
+    ("flags", "loaded"),
+    [([], ["transformer", "lstm"]), (["--model", "large"], ["large", "transformer", "lstm"])],
+)
+def test_the_large_model_is_loaded_only_when_it_is_asked_for(monkeypatch, flags, loaded):
+    names = []
+
+    def load(name, device):
+        names.append(name or "transformer")
+        return BallCaptioner(names[-1])
+
+    monkeypatch.setattr("captioner.cli.demo.load", load)
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    monkeypatch.setattr("captioner.demo.server.serving", mock.Mock(side_effect=KeyboardInterrupt))
+    main(["demo", *flags])
+    assert names == loaded

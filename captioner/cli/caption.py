@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--attention", type=Path, metavar="DIR", help="draw where the model looked for each word")
     add("--overwrite", action="store_true", help="caption these photos again, and replace their text")
-    add("--keep-unsure", action="store_true", help="write sidecars for pictures that are marked unsure too")
+    add("--keep-unsure", action="store_true", help="write sidecars for captions that are marked unsure too")
     add(
         "--shard",
         type=_shard,

@@ -10,11 +10,12 @@ from contextlib import suppress
 from captioner.cli.arguments import add_model_arguments
 from captioner.errors import CaptionerError, UsageError
 from captioner.inference import Captioner, load
-from captioner.model.checkpoint import BUNDLED
 
 log = logging.getLogger(__name__)
 
 LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
+COMPARED = ("transformer", "lstm")
+"""Not every bundled model: `large` needs a download of its own, which no one has asked for."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -61,7 +62,7 @@ def _credentials(text: str) -> tuple[str, str]:
 
 def _load_models(chosen: str | None, device: str) -> list[Captioner]:
     models = [load(chosen, device)]
-    for name in BUNDLED:
+    for name in COMPARED:
         if name != models[0].name:
             try:
                 models.append(load(name, device))

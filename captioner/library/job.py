@@ -179,7 +179,12 @@ class Job:
         if fresh and fresh.unsure and not choice.source:
             held_back = choice.held_back and any(place.wanted and not place.is_record for place in places)
             note = "; no sidecar written" if held_back else ""
-            log.warning("%s: unsure: unlike the photos that the model knows%s", shown(photo.path), note)
+            log.warning(
+                "%s: unsure: the model does not know what this is (confidence %.2f)%s",
+                shown(photo.path),
+                fresh.confidence,
+                note,
+            )
         if choice.carried_over:
             log.warning(
                 "%s: the picture has changed, but a person's text in %s was kept; --overwrite replaces it",

@@ -161,7 +161,7 @@ function explorer({ photo, typed }, { model, note, candidates }) {
   const save = () => trigger("download", { model, sentence: caption.words.map((word) => word.word).join(" ") });
   setCaption(0);
 
-  const unsure = "The model is unsure. This picture is unlike the photos it learned from, so its words are probably invented.";
+  const unsure = "The model is unsure. It does not know what this is, so check its words.";
   const legend = make("p.hint", {}, !note && "Choose a word to see where the model looked. ", "Stronger shading marks likelier words.");
   return make(
     "section.explorer",
