@@ -23,7 +23,10 @@ def mend(recording: Recording, inputs: Inputs, catalogue: Catalogue, saved: Save
             if end.startswith(opening):
                 photo, history = name, catalogue.recall(inputs.path(name))[1]
         was_finished = bool(history.last_text(str(output.path)))
-        if only_a_name or (photo and any(_starts_of_captions(recording, photo, history, end, was_finished))):
+        was_begun = str(output.path) in history.outputs
+        if only_a_name or (
+            was_begun and any(_starts_of_captions(recording, photo, history, end, was_finished))
+        ):
             output.drop_end()
         elif not was_finished and layout.breaks_off(output.doubtful_end):
             saved.add(photo and inputs.path(photo), str(output.path), output.doubtful_end)

@@ -10,7 +10,7 @@ from captioner.records.record import Record
 if TYPE_CHECKING:
     from captioner.library.places import Place
 
-_STORED = ("picture", "earlier", "seen", "left_behind", "superseded", "doubted")
+_STORED = ("picture", "earlier", "seen", "left_behind", "superseded", "doubted", "outputs")
 
 
 @dataclass
@@ -28,6 +28,8 @@ class History:
     """People's texts that they have since corrected in another place, or have overwritten."""
     doubted: list[str] = field(default_factory=list)
     """Texts that were marked unsure when they were first seen."""
+    outputs: list[str] = field(default_factory=list)
+    """The files that a caption of the model's was on its way to, and so may have broken off in."""
     captions: dict[tuple[str, str], Record] = field(default_factory=dict)
     """All that the model has said, by picture and text. The catalogue keeps these apart from the rest."""
 

@@ -143,6 +143,8 @@ class Job:
         fresh, history = Record.of(photo.name, caption), photo.history
         history.captions[history.picture, " ".join(fresh.text.split())] = fresh
         self.catalogue.add_caption(history.picture, fresh, model, caption.context)
+        if isinstance(self.output, Recording):
+            history.outputs = sorted({*history.outputs, str(self.output.output.path)})
         if not self.keeper.is_idle:
             self.keeper.remember(photo)
         self.catalogue.commit()

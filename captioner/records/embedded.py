@@ -28,6 +28,12 @@ _BY_WINDOWS_TAG = {
     ExifTags.Base.XPKeywords: properties.KEYWORDS,
     ExifTags.Base.XPComment: properties.USER_COMMENT,
 }
+_BY_PNG_KEYWORD = {
+    "Description": properties.DESCRIPTION,
+    "Title": properties.TITLE,
+    "Author": properties.CREATOR,
+    "Copyright": properties.RIGHTS,
+}
 _MAKERS = "olympus|sony|samsung|konica|minolta|sanyo|kodak|canon|nikon|casio|pentax|ricoh|fujifilm|hp|ge|lg"
 _BOILERPLATE = re.compile(
     "|".join(
@@ -50,7 +56,7 @@ _BOILERPLATE = re.compile(
 
 class Embedded(NamedTuple):
     packet: Packet
-    """Each field from XMP, or else IPTC, or else EXIF."""
+    """Each field from XMP, or else IPTC, or else EXIF, or else a PNG's own text."""
     has_image_description: bool
     """In EXIF, where Immich looks first, even if it is only boilerplate."""
 
@@ -71,11 +77,12 @@ def description(packet: Packet) -> str:
 
 def read_embedded(photo: str) -> Embedded:
     """A damaged block is common, and no reason to do without the others."""
-    packet, iptc, exif, has_image_description = Packet(b""), {}, {}, False
+    packet, iptc, exif, png, has_image_description = Packet(b""), {}, {}, {}, False
     with suppress(*DAMAGE):
         if Path(photo).is_file():
             with Path(photo).open("rb") as file:
                 image = _with_metadata(file)
+                png = _png(image)
                 with suppress(*DAMAGE):
                     packet = _xmp(image)
                 with suppress(*DAMAGE):
@@ -83,9 +90,9 @@ def read_embedded(photo: str) -> Embedded:
                 tags = Image.Image.getexif(image)  # PNG's own method would decode the picture
                 has_image_description = ExifTags.Base.ImageDescription in tags
                 exif = _exif(tags)
-    lacking = {each: items for each, items in (exif | iptc).items() if not packet.versions(each)}
+    lacking = {each: items for each, items in (png | exif | iptc).items() if not packet.versions(each)}
     lacking.pop(properties.DESCRIPTION, None)
-    texts = [text for values in (iptc, exif) for text in values.get(properties.DESCRIPTION, ())]
+    texts = [text for values in (iptc, exif, png) for text in values.get(properties.DESCRIPTION, ())]
     if not description(packet):
         lacking[properties.DESCRIPTION] = [text for text in texts if not is_boilerplate(text)][:1]
     if any(lacking.values()):
@@ -103,8 +110,15 @@ def _with_metadata(file: IO[bytes]) -> ImageFile.ImageFile:
 
 def _has_late_chunks(file: IO[bytes]) -> bool:
     """Whether metadata follows a PNG's pixels, where Pillow finds it only by decoding them."""
-    kinds = (kind for kind, _ in png_chunks(file))
-    return any(kind in (b"iTXt", b"eXIf") for kind in dropwhile(lambda kind: kind != b"IDAT", kinds))
+    for kind, _ in dropwhile(lambda chunk: chunk[0] != b"IDAT", png_chunks(file)):
+        keyword = file.read(80).partition(b"\0")[0].decode("latin-1") if kind in (b"tEXt", b"zTXt") else ""
+        if kind in (b"iTXt", b"eXIf") or keyword in _BY_PNG_KEYWORD:
+            return True
+    return False
+
+
+def _png(image: Image.Image) -> _Values:
+    return _filled({each: [str(image.info.get(keyword, ""))] for keyword, each in _BY_PNG_KEYWORD.items()})
 
 
 def _xmp(image: Image.Image) -> Packet:

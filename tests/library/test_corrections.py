@@ -363,3 +363,16 @@ def test_copies_that_carry_no_mark_get_a_note(caption, line):
     caption(line)
     notes = evaluate("p", results=line.split()[2], meteor=False)["notes"]
     assert notes[0].startswith("2 of the 2 captions") and "word for word" in notes[0]
+
+
+@pytest.mark.parametrize(
+    ("output", "last_line"), [("out.txt", "b.jpg\tA café"), ("out.csv", '"b.jpg","A café 2."')]
+)
+def test_a_typed_line_stays_although_it_starts_what_the_model_said_elsewhere(caption, output, last_line):
+    photos("p/a.jpg", "p/b.jpg")
+    caption("p --output other.jsonl")
+    caption(f"p/a.jpg --output {output}")
+    typed = Path(output).read_bytes() + last_line.encode()
+    Path(output).write_bytes(typed)
+    caption(f"p --output {output}")
+    assert Path(output).read_bytes() == typed + b"\n"

@@ -1,5 +1,6 @@
 """What a photographer has written, inside a photo or beside it, as photo managers will see it."""
 
+import io
 import json
 import shutil
 import sqlite3
@@ -15,7 +16,7 @@ from captioner.io.files import cache_folder
 from captioner.library.catalogue import FILE_NAME
 from captioner.records.embedded import is_boilerplate, read_embedded
 from captioner.records.packets import Packet
-from captioner.records.properties import ALT_TEXT, DESCRIPTION, RATING
+from captioner.records.properties import ALT_TEXT, CREATOR, DESCRIPTION, RATING
 
 pytestmark = pytest.mark.skipif(not shutil.which("exiftool"), reason="needs exiftool")
 
@@ -285,3 +286,15 @@ def test_another_photo_does_not_inherit_the_old_ones_fields(caption):
     caption("p --sidecar xmp")
     (found,) = tags("p/a.jpg.xmp")
     assert (found["Description"], found.keys() & {"Rating", "Subject"}) == ("A café 7.", set())
+
+
+@pytest.mark.parametrize("after_pixels", [False, True])
+def test_a_pngs_own_text_is_read(after_pixels):
+    Image.new("RGB", (8, 6)).save("a.png")
+    content, chunks = Path("a.png").read_bytes(), io.BytesIO()
+    for keyword in (b"Description\0Opening night", b"Author\0Ren\xe9e"):
+        PngImagePlugin.putchunk(chunks, b"tEXt", keyword)
+    place = content.index(b"IEND" if after_pixels else b"IDAT") - 4
+    Path("a.png").write_bytes(content[:place] + chunks.getvalue() + content[place:])
+    found = read_embedded("a.png")
+    assert (found.description, found.packet.text(CREATOR)) == ("Opening night", "Renée")
