@@ -11,6 +11,7 @@ from pathlib import Path
 from captioner.errors import PhotoError, UsageError
 from captioner.images import picture_digest
 from captioner.records.names import coco_id
+from captioner.records.text import single_spaced
 
 SPLITS = ("train", "val", "test")
 HELD_OUT_SHARE = 0.1
@@ -43,7 +44,7 @@ class Example:
 
     def has_caption(self, text: str) -> bool:
         """Whether it is one of the captions, or all of them in a row, as a record takes a sidecar's lines."""
-        return " ".join(text.split()) in (*self.captions, " ".join(self.captions))
+        return single_spaced(text) in (*self.captions, " ".join(self.captions))
 
     @cached_property
     def fingerprint(self) -> int:
@@ -139,4 +140,4 @@ def make_splits(examples: Sequence[Example]) -> dict[str, list[Example]]:
 def some(items: Sequence[object], shown: int = 5) -> str:
     """The first few names or ids, for a one-line message."""
     rest = f" and {len(items) - shown:,} more" if len(items) > shown else ""
-    return ", ".join(" ".join(str(item).split())[:120] for item in items[:shown]) + rest
+    return ", ".join(single_spaced(str(item))[:120] for item in items[:shown]) + rest

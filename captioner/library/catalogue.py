@@ -17,7 +17,7 @@ import numpy as np
 from captioner.io.files import cache_folder
 from captioner.library.history import History
 from captioner.records.record import Record
-from captioner.records.text import encode
+from captioner.records.text import encode, single_spaced
 
 log = logging.getLogger(__name__)
 
@@ -101,7 +101,7 @@ class Catalogue:
     def captions(self, picture: str) -> dict[tuple[str, str], Record]:
         statement = "SELECT record FROM captions WHERE picture = ?"
         records = self._read(statement, [picture], lambda row: Record(None, None, **json.loads(row[0])))
-        return {(picture, " ".join(record.text.split())): record for record in records}
+        return {(picture, single_spaced(record.text)): record for record in records}
 
     def add_caption(self, picture: str, record: Record, model: str, summary: np.ndarray) -> None:
         fields = {key: each for key, each in record._asdict().items() if key != "name" and each is not None}

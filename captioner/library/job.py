@@ -27,7 +27,7 @@ from captioner.overlay import NO_ATTENTION
 from captioner.records.names import name_hash
 from captioner.records.output import Stream
 from captioner.records.record import Record
-from captioner.records.text import one_line
+from captioner.records.text import one_line, single_spaced
 from captioner.results import Caption
 
 log = logging.getLogger(__name__)
@@ -141,7 +141,7 @@ class Job:
     def _take(self, photo: Photo, caption: Caption, model: str) -> None:
         """The catalogue learns of a caption before any file does, so that no kill makes it a person's."""
         fresh, history = Record.of(photo.name, caption), photo.history
-        history.captions[history.picture, " ".join(fresh.text.split())] = fresh
+        history.captions[history.picture, single_spaced(fresh.text)] = fresh
         self.catalogue.add_caption(history.picture, fresh, model, caption.context)
         if isinstance(self.output, Recording):
             history.outputs = sorted({*history.outputs, str(self.output.output.path)})

@@ -19,7 +19,7 @@ from captioner.library.places import Photo, Place, Recording, RecordPlace, TextP
 from captioner.library.saved import SavedTexts
 from captioner.records.output import SYNC_SECONDS, unwritable
 from captioner.records.sidecars import KINDS, Writing
-from captioner.records.text import is_text
+from captioner.records.text import is_text, single_spaced
 
 log = logging.getLogger(__name__)
 
@@ -75,7 +75,7 @@ class Keeper:
                 self._mention(photo, place)
         for place in places:
             if place in written:
-                history.seen[place.key] = " ".join(choice.writes[place].text.split()), history.picture
+                history.seen[place.key] = single_spaced(choice.writes[place].text), history.picture
             elif place not in choice.outdated and (place.text or place.key in history.seen):
                 history.seen[place.key] = place.text, history.picture
         followed = {place.kind for place in places if place.wanted}

@@ -16,7 +16,7 @@ from captioner.records.embedded import Embedded, read_embedded
 from captioner.records.output import OutputFile
 from captioner.records.record import Record
 from captioner.records.sidecars import TextSidecar, Writing, XmpSidecar
-from captioner.records.text import MAX_CAPTION_CHARACTERS, is_text
+from captioner.records.text import MAX_CAPTION_CHARACTERS, is_text, single_spaced
 
 
 class Recording(NamedTuple):
@@ -71,7 +71,7 @@ class Place:
         self.key, self.path, self.changed_at, self.exists = key, path, changed_at, exists
         self.is_caption = len(text) <= MAX_CAPTION_CHARACTERS and is_text(text)
         """Other text is left where it is, and is never copied."""
-        self.text = " ".join(text[:MAX_CAPTION_CHARACTERS].split())
+        self.text = single_spaced(text[:MAX_CAPTION_CHARACTERS])
         self.wanted = False
         """The user has asked for it to be written."""
         self.stand_in: Place | None = None
@@ -96,7 +96,7 @@ class Place:
 
 def _saver(photo: Photo, path: str, saved: SavedTexts, new: str) -> Callable[[str], None]:
     def save(text: str) -> None:
-        if (plain := " ".join(text.split())) and plain != new and not photo.history.is_models(plain):
+        if (plain := single_spaced(text)) and plain != new and not photo.history.is_models(plain):
             saved.add(photo.path, path, text)
 
     return save

@@ -3,12 +3,10 @@
 Until someone else edits the sidecar, the copy follows the photo. A seal in the file shows that no one has.
 """
 
-import hashlib
-
 from captioner.records.embedded import Embedded
 from captioner.records.packets import DEFAULT_LANGUAGE, Packet
 from captioner.records.properties import IMAGE_DESCRIPTION, SEAL
-from captioner.records.xmp import CAPTION_FIELDS, TEXT_FIELDS
+from captioner.records.xmp import CAPTION_FIELDS, TEXT_FIELDS, digest
 
 _CAPTION_NAMES = {field.name for field in CAPTION_FIELDS}
 _BLANK = "0" * 16
@@ -56,7 +54,3 @@ def source_of(packet: Packet) -> str | None:
     source, _, own = seal.partition("-")
     blanked = packet.content.replace(seal.encode(), f"{source}-{_BLANK}".encode()) if own else b""
     return source if own == digest(blanked) else None
-
-
-def digest(content: bytes) -> str:
-    return hashlib.blake2b(content, digest_size=8).hexdigest()

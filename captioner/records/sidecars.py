@@ -89,7 +89,7 @@ class XmpSidecar(Sidecar):
         try:
             if renewing:
                 packet = copies.renewed(packet, photo.packet if text else Packet(b""))
-                source = copies.digest(photo.packet.content)
+                source = xmp.digest(photo.packet.content)
             packet, displaced = xmp.with_caption(
                 packet,
                 text,

@@ -37,6 +37,11 @@ def is_text(text: str) -> bool:
     return text.isascii() or not _NOT_TEXT.search(text)
 
 
+def single_spaced(text: str) -> str:
+    """The form in which texts are compared, since each format keeps white space in its own way."""
+    return " ".join(text.split())
+
+
 def checked_caption(caption: object) -> str:
     """With single spaces. ValueError if it cannot be a caption."""
     if not isinstance(caption, str):
@@ -45,7 +50,7 @@ def checked_caption(caption: object) -> str:
         raise ValueError(f"a caption is over the limit of {MAX_CAPTION_CHARACTERS:,} characters")
     if not is_text(caption):
         raise ValueError("not UTF-8 text; save the file as UTF-8")
-    return " ".join(caption.split())
+    return single_spaced(caption)
 
 
 def encode(text: str) -> bytes:

@@ -12,7 +12,7 @@ from captioner.records.properties import (
     MACHINE_WRITTEN,
     TEXT_DIGEST,
 )
-from captioner.records.text import encode
+from captioner.records.text import encode, single_spaced
 
 WRITER = "captioner (machine-generated)"
 
@@ -20,12 +20,16 @@ TEXT_FIELDS = (DESCRIPTION, IMAGE_DESCRIPTION, ALT_TEXT)
 CAPTION_FIELDS = (*TEXT_FIELDS, CAPTION_WRITER, MACHINE_WRITTEN, TEXT_DIGEST)
 
 
-def _digest(text: str) -> str:
-    return hashlib.blake2b(encode(" ".join(text.split())), digest_size=8).hexdigest()
+def digest(content: bytes) -> str:
+    return hashlib.blake2b(content, digest_size=8).hexdigest()
+
+
+def _text_digest(text: str) -> str:
+    return digest(encode(single_spaced(text)))
 
 
 def _we_wrote(packet: Packet, text: str) -> bool:
-    return packet.text(TEXT_DIGEST) == _digest(text)
+    return packet.text(TEXT_DIGEST) == _text_digest(text)
 
 
 def caption(packet: Packet) -> str:
@@ -70,5 +74,5 @@ def with_caption(
         values[CAPTION_WRITER] = [WRITER] if marked else []
         displaced += [writer] if writer not in ("", WRITER) else []
     values[MACHINE_WRITTEN] = ["True"] if marked else []
-    values[TEXT_DIGEST] = [_digest(text)] if text else []
+    values[TEXT_DIGEST] = [_text_digest(text)] if text else []
     return packet.changed(values), list(dict.fromkeys(displaced))
