@@ -1,5 +1,6 @@
 """Photos to captions, over either runtime."""
 
+import io
 import os
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,24 +9,26 @@ from itertools import chain
 
 import numpy as np
 
-from captioner.decoding.filters import Grammar
 from captioner.decoding.options import MAX_WORDS, Options
-from captioner.decoding.search import Decoder, Hypothesis, Plan, search
+from captioner.decoding.request import Request, Writer
+from captioner.decoding.search import Decoder, Hypothesis, search
 from captioner.errors import CaptionerError, DamagedGraphError, PhotoError, UsageError
 from captioner.images import Photo, load_pixels
 from captioner.io.parallel import batches, core_count, ordered_map
 from captioner.model.checkpoint import BUNDLED, Checkpoint, load_checkpoint
-from captioner.model.confidence import confidence, screened_out
-from captioner.model.vocabulary import SPECIAL, UNKNOWN, sentence, split_words
+from captioner.model.confidence import confidence, scene_chance, screened_out
+from captioner.model.names import Ranking
+from captioner.model.pieces import plain_words
 from captioner.results import Caption
 from captioner.runtime import Encode, open_runtime
 
 DEFAULTS = Options()
 HYPOTHESES_IN_A_BATCH = 48
+MERGED_SPREAD = 0.8  # in cells
 
 
 def load(model: str | os.PathLike[str] | None = None, device: str = "cpu") -> "Captioner":
-    """Open a bundled model ("transformer", the default, or "lstm") or a model folder.
+    """Open a bundled model ("transformer", the default, "large" or "lstm") or a model folder.
 
     "cpu" runs on ONNX Runtime. "cuda", "mps" and "torch" (the CPU in float32) need PyTorch.
     """
@@ -46,9 +49,11 @@ class Captioner:
         self.has_attention = checkpoint.decoder.has_attention
         self._encode, self._decoder = encode, decoder
         self._geometry = checkpoint.encoder.config
-        self._vocabulary, self._max_length = checkpoint.vocabulary, checkpoint.max_length
-        self._trust, self._fingerprints = checkpoint.trust, checkpoint.trained_on
-        self._grammar = Grammar(checkpoint.vocabulary)
+        self._writer = Writer(
+            vocabulary=checkpoint.vocabulary, names=checkpoint.names, style=checkpoint.style
+        )
+        self._fingerprints = checkpoint.trained_on
+        self._confidence = checkpoint.confidence
 
     @cached_property
     def trained_on(self) -> frozenset[int]:
@@ -56,9 +61,8 @@ class Captioner:
         return frozenset(self._fingerprints.tolist())
 
     def caption(self, photo: Photo, options: Options = DEFAULTS) -> Caption:
-        """Describe a file, a PIL image or an array. Raises PhotoError if it cannot be read."""
-        plan, pixels = self._plan(options), load_pixels(photo, self._geometry.size)
-        return self._describe([pixels], plan, options)[0]
+        """Describe a file, its bytes, a PIL image or an array. Raises PhotoError if it cannot be read."""
+        return self._describe_one(photo, Request(options, self._writer))
 
     def caption_many(self, photos: Iterable[Photo], options: Options = DEFAULTS) -> Iterator[Caption]:
         """Describe photos lazily and in order, on all cores. Raises PhotoError on reaching a bad one."""
@@ -68,26 +72,26 @@ class Captioner:
         self, photos: Iterable[Photo], options: Options = DEFAULTS
     ) -> Iterator[Caption | PhotoError]:
         """Like `caption_many`, but yields a bad photo's error in its place and goes on."""
-        if isinstance(photos, str | os.PathLike):
-            raise UsageError(f"expected several photos, not the one path {photos}; put it in a list")
-        plan = self._plan(options)
+        if isinstance(photos, str | os.PathLike | bytes | bytearray | io.IOBase):
+            raise UsageError("expected several photos, and not one; put it in a list")
+        request = Request(options, self._writer)
 
         def describe(batch: list[Photo]) -> list[Caption | PhotoError]:
             loaded = [self._try_loading(photo) for photo in batch]
             good = [pixels for pixels in loaded if isinstance(pixels, np.ndarray)]
-            captions = iter(self._describe(good, plan, options) if good else ())
+            captions = iter(self._describe(good, request) if good else ())
             return [outcome if isinstance(outcome, PhotoError) else next(captions) for outcome in loaded]
 
         # Each worker takes a batch from file to caption, so no core waits for another's stage.
-        size = max(1, HYPOTHESES_IN_A_BATCH // max(plan.width, 3))
+        size = max(1, HYPOTHESES_IN_A_BATCH // max(request.width, 3))
         return chain.from_iterable(ordered_map(describe, batches(photos, size), core_count()))
 
     def explain(self, photo: Photo, text: str) -> Caption:
         """Where the model looks for each word of your sentence. A word that it lacks has probability 0."""
-        length = len(split_words(text))
+        length = len(plain_words(text))
         if not 1 <= length <= MAX_WORDS:
             raise UsageError(f"the sentence must have from 1 to {MAX_WORDS} words, not {length}")
-        return self.caption(photo, Options(beam=1, prefix=text, max_length=length))
+        return self._describe_one(photo, Request(Options(beam=1, prefix=text), self._writer, whole=True))
 
     def _try_loading(self, photo: Photo) -> np.ndarray | PhotoError:
         try:
@@ -95,46 +99,60 @@ class Captioner:
         except PhotoError as error:
             return error
 
-    def _plan(self, options: Options) -> Plan:
-        prefix = self._vocabulary.encode(split_words(options.prefix))
-        usual = max(self._max_length, options.min_length + 10, len(prefix) + 10)
-        max_length = options.max_length or min(usual, MAX_WORDS)
-        if len(prefix) > max_length:
-            raise UsageError(f"the prefix has {len(prefix)} words, and a caption may have only {max_length}")
-        banned = self._vocabulary.forms(split_words(" ".join(options.avoid)))
-        if len(banned) == len(self._vocabulary) - len(SPECIAL):
-            raise UsageError("the words to avoid are all the words that the model knows")
-        width = options.n_best if options.sample else max(options.beam, options.n_best)
-        temperature = options.temperature if options.sample else None
-        return Plan(width, max_length, options.min_length, prefix, banned, self._grammar, temperature)
+    def describe_features(
+        self, cells: np.ndarray, summaries: np.ndarray, options: Options = DEFAULTS
+    ) -> list[Caption]:
+        """For photos that have been through the encoder already."""
+        return self._decode(cells, summaries, Request(options, self._writer), summaries)
 
-    def _describe(self, pixels: Sequence[np.ndarray], plan: Plan, options: Options) -> list[Caption]:
-        cells, summaries = self._encode(np.stack(pixels))
+    def _describe_one(self, photo: Photo, request: Request) -> Caption:
+        return self._describe([load_pixels(photo, self._geometry.size)], request)[0]
+
+    def _describe(self, pixels: Sequence[np.ndarray], request: Request) -> list[Caption]:
+        stacked = np.stack(pixels)
+        return self._decode(*self._encode(stacked), request, stacked)
+
+    def _decode(
+        self, cells: np.ndarray, summaries: np.ndarray, request: Request, photos: np.ndarray
+    ) -> list[Caption]:
+        options, opening = request.options, self._decoder.start(cells, summaries)
         # Seeded by the photo itself, so that a sample does not depend on the photo's place in a batch.
-        seeds = [(options.seed, zlib.crc32(photo.tobytes())) for photo in pixels] if options.sample else []
-        found = search(self._decoder, cells, summaries, plan, seeds)
-        typed = split_words(options.prefix)
+        seeds = [(options.seed, zlib.crc32(photo.tobytes())) for photo in photos] if options.sample else []
+        scenes = [scene_chance(self._confidence, summary) for summary in summaries]
+        found = search(self._decoder, opening, request.plan(opening.ranking, scenes), seeds)
         return [
-            self._caption(hypotheses[: options.n_best], summary, typed)
-            for hypotheses, summary in zip(found, summaries, strict=True)
+            self._caption(found[row][: options.n_best], request, summary, opening.ranking.of(row))
+            for row, summary in enumerate(summaries)
         ]
 
-    def _caption(self, hypotheses: Sequence[Hypothesis], summary: np.ndarray, typed: list[str]) -> Caption:
+    def _caption(
+        self, hypotheses: Sequence[Hypothesis], request: Request, summary: np.ndarray, ranking: Ranking
+    ) -> Caption:
         best, *others = hypotheses
-        words = typed + self._vocabulary.decode(best.tokens[len(typed) :])
-        probabilities = np.where(best.tokens == UNKNOWN, 0, np.exp(best.log_probabilities[:-1]))
-        unsure = bool(screened_out(self._trust, summary))
-        grid = (len(words), self._geometry.rows, self._geometry.columns)
+        wording = request.wording(best, ranking)
+        blank = bool(screened_out(self._confidence, summary))
+        evidence = self._writer.names, summary, ranking, wording.text, best.log_probabilities
+        sureness = 0.0 if blank else confidence(self._confidence, *evidence)
         return Caption(
-            text=sentence(words),
-            words=words,
-            probabilities=probabilities.tolist(),
-            confidence=0.0 if unsure else confidence(self._trust, summary, best.log_probabilities.sum()),
-            unsure=unsure,
-            attention=best.attention.reshape(grid) if self.has_attention else None,
+            text=wording.text,
+            words=wording.words,
+            probabilities=wording.probabilities,
+            confidence=sureness,
+            unsure=blank or sureness < request.min_confidence,
+            attention=self._maps(wording.attention) if self.has_attention else None,
             context=summary.copy(),
-            alternatives=tuple(self._caption([other], summary, typed) for other in others),
+            alternatives=tuple(self._caption([other], request, summary, ranking) for other in others),
         )
+
+    def _maps(self, attention: np.ndarray) -> np.ndarray:
+        maps = attention.reshape(len(attention), self._geometry.rows, self._geometry.columns)
+        if not self._geometry.merges:
+            return maps
+        # The cells of a merged token tie, wherever they lie. Spreading each a little favours the object.
+        places = np.arange(self._geometry.rows, dtype=np.float32)
+        spread = np.exp(-(((places[:, None] - places) / MERGED_SPREAD) ** 2) / 2)
+        spread /= spread.sum(0)
+        return spread @ maps @ spread.T
 
 
 def _raised(outcome: Caption | PhotoError) -> Caption:

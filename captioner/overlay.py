@@ -2,13 +2,13 @@
 
 import io
 import math
-import unicodedata
 from functools import cache
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageEnhance, ImageFont
 
 from captioner.errors import UsageError
+from captioner.io.paths import composed
 from captioner.results import Caption
 
 OVERLAY_SUFFIX = ".attention.jpg"
@@ -125,17 +125,13 @@ def _font(size: int) -> ImageFont.FreeTypeFont:
     return ImageFont.truetype(fontpkg.path("Noto Sans"), size)
 
 
-def _composed(word: str) -> str:
-    """Without the optional Raqm library, Pillow misplaces an accent that is stored after its letter."""
-    return unicodedata.normalize("NFC", word)
-
-
 def _labelled(picture: Image.Image, word: str, figure: str) -> Image.Image:
     width = max(picture.width, PANEL_SIDE // 2)  # a very tall photo still needs room for its word
     panel = Image.new("RGB", (width, picture.height + LABEL_HEIGHT), PAPER)
     panel.paste(picture, ((width - picture.width) // 2, 0))
     draw, baseline = ImageDraw.Draw(panel), panel.height - 12
-    draw.text((4, baseline), _composed(word), INK, _font(24), anchor="ls")
+    # Without the optional Raqm library, Pillow misplaces an accent that is stored after its letter.
+    draw.text((4, baseline), composed(word), INK, _font(24), anchor="ls")
     draw.text((width - 4, baseline), figure, FAINT_INK, _font(17), anchor="rs")
     return panel
 
@@ -144,7 +140,7 @@ def _sentence(caption: Caption, width: int, font_size: int, lit: int = -1) -> Im
     """The caption wrapped to `width`, with word number `lit` picked out."""
     font, margin, line = _font(font_size), GAP + 4, round(font_size * 1.35)
     places, x, y = [], float(margin), margin
-    words = [*map(_composed, caption.words), *(["(unsure)"] if caption.unsure else [])]
+    words = [*map(composed, caption.words), *(["(unsure)"] if caption.unsure else [])]
     for word in words:
         if x > margin and x + font.getlength(word) > width - margin:
             x, y = margin, y + line

@@ -15,7 +15,7 @@ class Caption:
     confidence: float
     """From 0 to 1. Check the captions with the lowest values first."""
     unsure: bool
-    """The picture is unlike the model's training photos, so the text is probably invented."""
+    """The picture is blank, or the model does not know what it shows, so the text is probably wrong."""
     attention: np.ndarray | None = field(repr=False)
     """(words, rows, columns) over the whole upright photo; each map sums to 1. None without attention."""
     context: np.ndarray = field(repr=False)

@@ -15,8 +15,10 @@ from captioner.datasets import read_dataset
 from captioner.demo.page import EXAMPLES
 from captioner.evaluation.grounding import peak
 from captioner.evaluation.metrics import score
+from captioner.model.checkpoint import load_checkpoint
+from captioner.model.names import mentioned
 
-FLOORS = {"transformer": 1.0, "lstm": 0.95}
+FLOORS = {"transformer": 1.0, "large": 1.1, "lstm": 0.95}
 
 
 @pytest.fixture(scope="module", params=FLOORS)
@@ -40,11 +42,12 @@ def test_each_bundled_model_holds_its_score_and_writes_whole_sentences(bundled, 
     texts = [caption.text for caption in captions]
     assert score(texts, [example.captions for example in examples])["CIDEr"] > FLOORS[bundled.name]
     assert not bundled.trained_on & {example.fingerprint for example in examples}
-    assert sum(caption.unsure for caption in captions) <= 1
+    assert sum(caption.unsure for caption in captions) <= 6
+    side = 14 if bundled.name == "large" else 7
     for caption in captions:
         assert caption.text == " ".join(caption.words)[0].upper() + " ".join(caption.words)[1:] + "."
         assert caption.words[-1] not in ("a", "the", "of", "with", "and", "on", "in")
-        assert caption.attention.shape == (len(caption.probabilities), 7, 7)
+        assert caption.attention.shape == (len(caption.probabilities), side, side)
         np.testing.assert_allclose(caption.attention.sum((1, 2)), 1, rtol=1e-4)
 
 
@@ -60,10 +63,11 @@ def test_a_caption_is_the_same_alone_in_a_batch_and_across_threads(bundled, samp
     np.testing.assert_array_equal([one.context for one in alone], [one.context for one in batched])
 
 
-def test_a_caption_does_not_depend_on_the_number_of_cores(sample_photos, monkeypatch):
+@pytest.mark.parametrize("name", ["transformer", "large"])
+def test_a_caption_does_not_depend_on_the_number_of_cores(name, sample_photos, monkeypatch):
     def described(cores):
         monkeypatch.setattr("captioner.runtime.onnx_runtime.core_count", lambda: cores)
-        model = captioner.load()
+        model = captioner.load(name)
         captions = [model.caption(sample_photos[0]), *model.caption_many(sample_photos[:3])]
         return [(caption.context.tolist(), caption.probabilities) for caption in captions]
 
@@ -105,6 +109,27 @@ def test_a_prefix_is_kept_as_typed_even_with_unknown_words(model, photo):
     caption = model.caption(photo, Options(prefix="Zxqv's photo of"))
     assert caption.text.startswith("Zxqv's photo of ")
     assert caption.probabilities[0] == 0
+    assert model.caption(photo, Options(prefix="ohwx_d0g,")).text.startswith("ohwx_d0g, ")
+
+
+def test_a_name_that_is_not_in_the_vocabulary_is_copied_with_its_maps(bundled, sample_photos):
+    checkpoint = load_checkpoint(bundled.name)
+    copied_only = {name.singular for name in checkpoint.names.entries} - set(checkpoint.vocabulary.words)
+    captions = list(bundled.caption_many(sample_photos))
+    assert any(mentioned(caption.text) & copied_only for caption in captions)
+    assert all(len(caption.attention) == len(caption.text.split()) for caption in captions)
+
+
+def test_avoiding_a_word_covers_its_plural_and_the_names_that_hold_it(model):
+    twice = np.hstack([np.asarray(Image.open(EXAMPLES / "cat.jpg"))] * 2)
+    caption = model.caption(twice, Options(avoid=["cat"], n_best=8))
+    assert not {"cat", "cats"} & {word for one in (caption, *caption.alternatives) for word in one.words}
+
+
+def test_min_confidence_decides_what_is_unsure(model, photo):
+    confidence = model.caption(photo).confidence
+    marks = [model.caption(photo, Options(min_confidence=confidence + gap)).unsure for gap in (-1e-3, 1e-3)]
+    assert marks == [False, True]
 
 
 def test_avoided_words_never_appear(model, photo):
@@ -128,13 +153,12 @@ def test_explaining_a_caption_gives_its_own_probabilities_and_attention(bundled,
     np.testing.assert_allclose(explained.attention, caption.attention, atol=0.02)
 
 
-def not_photos():
+def test_a_page_gets_a_true_general_sentence(bundled):
     page = Image.new("L", (1240, 1754), 250)
     for line in range(40):
         text = f"{line}. The tenant shall give one month's notice in writing before leaving the premises."
         ImageDraw.Draw(page).text((90, 90 + 39 * line), text, 20, ImageFont.load_default(26))
-    noise = np.random.default_rng(5).integers(0, 256, (480, 640, 3), np.uint8)
-    return [Image.new("RGB", (640, 480), colour) for colour in ("black", "white", "teal")] + [noise, page]
+    assert {"page", "text", "document"} & set(bundled.caption(page).words)
 
 
 @pytest.mark.parametrize("left", [0, 600])
@@ -149,13 +173,22 @@ def test_attention_finds_an_off_centre_cat_in_a_wide_rotated_photo(bundled, tmp_
     assert 400 * y <= 200
 
 
-def test_pictures_that_are_not_photos_are_unsure(bundled):
-    assert [(one.unsure, one.confidence) for one in bundled.caption_many(not_photos())] == [(True, 0)] * 5
+def test_blank_frames_and_noise_are_unsure(bundled):
+    pictures = [Image.new("RGB", (640, 480), colour) for colour in ("black", "white", "teal")]
+    pictures.append(np.random.default_rng(5).integers(0, 256, (480, 640, 3), np.uint8))
+    assert [(one.unsure, one.confidence) for one in bundled.caption_many(pictures)] == [(True, 0)] * 4
 
 
 @pytest.mark.parametrize(
     "fields",
-    [{"beam": 0}, {"beam": 10**6}, {"min_length": 9, "max_length": 3}, {"temperature": 0}, {"seed": -1}],
+    [
+        {"beam": 0},
+        {"beam": 10**6},
+        {"min_length": 9, "max_length": 3},
+        {"temperature": 0},
+        {"seed": -1},
+        {"min_confidence": 2},
+    ],
 )
 def test_impossible_options_are_refused(fields):
     with pytest.raises(UsageError):

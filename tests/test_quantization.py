@@ -8,7 +8,7 @@ from onnx import numpy_helper
 
 from captioner.model.checkpoint import load_checkpoint
 from captioner.runtime.graphs import with_weights
-from captioner.runtime.quantization import quantize_decoder, quantize_encoder
+from captioner.runtime.quantization import quantize_encoder, quantize_rows
 from captioner.runtime.sessions import open_session, session_options
 
 
@@ -31,7 +31,7 @@ def test_a_rounded_matrix_cannot_overflow_on_any_cpu(depth, mean, seed):
         "=> (float[4, 64] result) { result = MatMul(rows, matrix) }"
     )
     model.graph.initializer.append(numpy_helper.from_array(matrix, "matrix"))
-    graph, rows = quantize_decoder(model), np.ones((4, depth), np.float32)
+    graph, rows = quantize_rows(model), np.ones((4, depth), np.float32)
     (integers,) = integer_weights(graph)
     assert 126 <= largest_pair(integers.T) <= 128
     (result,) = open_session(graph, session_options(1)).run(None, {"rows": rows})

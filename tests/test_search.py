@@ -1,35 +1,43 @@
 import itertools
 import zlib
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from captioner.decoding.filters import Grammar
-from captioner.decoding.search import Plan, search
+from captioner.decoding.grammar import build_grammar, repeats_itself
+from captioner.decoding.options import Options
+from captioner.decoding.request import Request, Writer
+from captioner.decoding.search import LENGTH_PENALTY, Opening, search
+from captioner.model.config import Style
+from captioner.model.names import Name, Names, Ranking
+from captioner.model.pieces import split_pieces
 from captioner.model.vocabulary import END, SPECIAL, START, Vocabulary
 
 WORDS = ["a", "and", "with", "toilet", "sink", "white"]
-MORE_WORDS = Vocabulary([*SPECIAL, *WORDS, "red", "another", "sinks", "TV", "television"])
+MORE_WORDS = Vocabulary([*SPECIAL, *WORDS, "red", "another", "sinks", "TV", "television", "side", "by", "on"])
 VOCABULARY = Vocabulary([*SPECIAL, *WORDS])
-GRAMMAR = Grammar(VOCABULARY)
 REAL = range(len(SPECIAL), len(VOCABULARY))
+NAMES = Names([Name("owl", "owls", -1), Name("sea lion", "", -1), Name("toilet bowl brush", "men", -1)])
+OFFERED, NONE = Ranking(np.arange(3), np.array([0.5, 0.3, 0.2], "f")), Ranking.empty(1).of(0)
 
 
 class Table:
     """A decoder whose logits are a function of the photo's number and the whole history."""
 
-    def __init__(self, logits=None):
-        self.logits = logits or self.arbitrary
+    def __init__(self, logits=None, size=None):
+        self.logits = logits or partial(self.arbitrary, size=size)
 
     @staticmethod
-    def arbitrary(photo, history):
+    def arbitrary(photo, history, size=None):
         seed = zlib.crc32(repr((photo, history)).encode())
-        return 2 * np.random.default_rng(seed).standard_normal(len(VOCABULARY))
+        return 2 * np.random.default_rng(seed).standard_normal(size or len(VOCABULARY))
 
     def start(self, cells, summary):
-        return (summary,), (np.zeros((len(summary), 1, 0), int),)
+        return Opening((summary,), (np.zeros((len(summary), 1, 0), int),), Ranking.empty(len(summary)))
 
     def forward(self, tokens, memory, state):
         histories = np.concatenate([state[0], tokens], 2)
@@ -41,8 +49,16 @@ class Table:
         return np.array(logits, np.float32), tokens[..., None].astype(np.float32), (histories,)
 
 
-def run(photos, plan, decoder=None):
-    return search(decoder or Table(), None, np.array(photos), plan, [[photo] for photo in photos])
+def asking(vocabulary=VOCABULARY, rules="none", bonus=0, **options):
+    return Request(
+        Options(**options), Writer(vocabulary=vocabulary, names=NAMES, style=Style(20, rules, bonus))
+    )
+
+
+def run(photos, request, decoder=None, offered=NONE, **changes):
+    decoder = decoder or Table(size=len(VOCABULARY) + 2 * len(offered.names))
+    plan = replace(request.plan(Ranking(*(np.tile(part, (len(photos), 1)) for part in offered))), **changes)
+    return search(decoder, decoder.start(None, np.array(photos)), plan, [[photo] for photo in photos])
 
 
 def log_probabilities(photo, words):
@@ -52,26 +68,27 @@ def log_probabilities(photo, words):
 
 
 photo_numbers = st.integers(0, 10_000)
-plans = st.builds(
-    Plan,
-    width=st.integers(1, 5),
+requests = st.builds(
+    asking,
+    beam=st.integers(1, 5),
+    n_best=st.integers(1, 3),
     max_length=st.integers(3, 7),
     min_length=st.integers(1, 3),
-    prefix=st.lists(st.sampled_from(REAL), max_size=3),
-    banned=st.lists(st.sampled_from(REAL), max_size=3),
-    grammar=st.sampled_from([None, GRAMMAR]),
-    temperature=st.sampled_from([None, 1.0]),
+    prefix=st.lists(st.sampled_from(WORDS), max_size=3).map(" ".join),
+    avoid=st.lists(st.sampled_from([*WORDS, "lion", "man"]), max_size=3),
+    rules=st.sampled_from(["none", "english"]),
+    bonus=st.sampled_from([0, 3]),
+    sample=st.booleans(),
 )
 
 
 @pytest.mark.parametrize("photo", range(5))
 def test_a_very_wide_beam_equals_exhaustive_search(photo):
-    plan = Plan(width=300, max_length=3)
     every = [words for length in (1, 2, 3) for words in itertools.product(REAL, repeat=length)]
-    every.sort(
-        key=lambda words: -sum(log_probabilities(photo, words)) / (len(words) + 1) ** plan.length_penalty
-    )
-    assert [tuple(found.tokens) for found in run([photo], plan)[0]][:20] == every[:20]
+    every.sort(key=lambda words: -sum(log_probabilities(photo, words)) / (len(words) + 1) ** LENGTH_PENALTY)
+    assert [tuple(found.tokens) for found in run([photo], asking(max_length=3), width=300)[0]][:20] == every[
+        :20
+    ]
 
 
 @given(photo_numbers)
@@ -83,47 +100,115 @@ def test_width_one_is_greedy(photo):
         if best == END:
             break
         words.append(best)
-    assert run([photo], Plan(1, 6))[0][0].tokens.tolist() == words
+    assert run([photo], asking(beam=1, max_length=6))[0][0].tokens.tolist() == words
 
 
-@given(st.lists(photo_numbers, min_size=2, max_size=4), plans)
-def test_batch_mates_change_nothing(photos, plan):
-    for photo, together in zip(photos, run(photos, plan), strict=True):
-        alone = run([photo], plan)[0]
+@given(st.lists(photo_numbers, min_size=2, max_size=4), requests)
+def test_batch_mates_change_nothing(photos, request):
+    for photo, together in zip(photos, run(photos, request, offered=OFFERED), strict=True):
+        alone = run([photo], request, offered=OFFERED)[0]
         assert [(one.tokens.tolist(), one.score) for one in together] == [
             (one.tokens.tolist(), one.score) for one in alone
         ]
 
 
-@given(photo_numbers, plans)
-def test_every_result_keeps_the_plan_and_carries_its_own_probabilities_and_attention(photo, plan):
-    found = run([photo], plan)[0]
-    assert 1 <= len(found) <= plan.width
+@given(photo_numbers, requests)
+def test_every_result_carries_its_own_probabilities_and_attention(photo, request):
+    found = run([photo], request)[0]
+    assert 1 <= len(found) <= request.width
     assert [one.score for one in found] == sorted((one.score for one in found), reverse=True)
     for one in found:
-        words = one.tokens.tolist()
-        assert plan.min_length <= len(words) <= plan.max_length
-        assert words[: len(plan.prefix)] == plan.prefix
-        assert set(words[len(plan.prefix) :]) <= set(REAL) - set(plan.banned)
-        assert one.log_probabilities == pytest.approx(log_probabilities(photo, words), abs=1e-4)
-        assert one.attention[:, 0].tolist() == [START, *words[:-1]]
+        tokens = one.tokens.tolist()
+        assert one.log_probabilities == pytest.approx(log_probabilities(photo, tokens), abs=1e-4)
+        assert one.attention[:, 0].tolist() == [START, *tokens[:-1]]
 
 
-def wanting(sentence):
-    """A decoder that strongly prefers the next word of `sentence`, and then to stop."""
-    tokens = [*MORE_WORDS.encode(sentence.split()), END]
+@given(photo_numbers, requests)
+def test_every_result_keeps_the_options_with_copied_names_too(photo, request):
+    options, typed = request.options, request.options.prefix.split()
+    avoided = {*options.avoid, *(["men"] if "man" in options.avoid else [])}
+    for one in run([photo], request, offered=OFFERED)[0]:
+        text, words, probabilities, attention = request.wording(one, OFFERED)
+        assert options.min_length <= len(words) <= options.max_length
+        assert len(words) == len(probabilities) == len(attention)
+        assert text.startswith(options.prefix) and text.lower() == " ".join(words) + "."
+        assert not avoided & set(words[len(typed) :])
+        assert ("a", "owl") not in itertools.pairwise(words)
+
+
+def test_each_word_of_a_copied_name_has_the_name_s_map_and_probability():
+    request, sea_lion = asking(beam=1), len(VOCABULARY) + 2
+    decoder = following([VOCABULARY.token("a"), sea_lion], len(VOCABULARY) + len(NAMES.forms))
+    wording = request.wording(run([0], request, decoder, OFFERED)[0][0], OFFERED)
+    assert wording.text == "A sea lion."
+    assert wording.attention[:, 0].tolist() == [START, VOCABULARY.token("a"), VOCABULARY.token("a")]
+
+
+def test_the_likeliest_copied_name_earns_its_bonus_once():
+    request, size = asking(bonus=4, max_length=2), len(VOCABULARY) + len(NAMES.forms)
+    found = run([0], request, Table(lambda *_: np.zeros(size)), OFFERED, width=300, length_penalty=0)[0]
+    earned = {request.text(one, OFFERED): one.score - one.log_probabilities.sum() for one in found}
+    wanted = {"Sink.": 0, "Owl.": 2, "Owl owls.": 2, "Men.": 0.8, "Men owl.": 2, "Owl men.": 2}
+    assert {text: earned[text] for text in wanted} == pytest.approx(wanted, abs=1e-4)
+
+
+@pytest.mark.parametrize("prefix", ["ohwx_d0g,", "(Zxqv's) 5%", "a White"])
+def test_a_prefix_is_kept_as_typed(prefix):
+    request = asking(prefix=prefix, min_length=4)
+    assert request.text(run([0], request)[0][0], NONE).startswith(f"{prefix} ")
+
+
+def following(tokens, size):
+    """A decoder that strongly prefers the next of `tokens`, and then to stop."""
 
     def logits(photo, history):
-        row = np.linspace(0, 0.1, len(MORE_WORDS))
-        row[tokens[min(len(history), len(tokens)) - 1]] = 20
+        row = np.linspace(0, 0.1, size)
+        row[[*tokens, END][min(len(history) - 1, len(tokens))]] = 20
         return row
 
     return Table(logits)
 
 
-def said(sentence, ruled, width=1):
-    plan = Plan(width, 12, grammar=Grammar(MORE_WORDS) if ruled else None)
-    return " ".join(MORE_WORDS.decode(run([0], plan, wanting(sentence))[0][0].tokens))
+def said(sentence, rules, width=1, **options):
+    decoder = following(MORE_WORDS.encode(split_pieces(sentence)).tokens, len(MORE_WORDS))
+    found = run([0], asking(MORE_WORDS, rules, beam=width, max_length=14, **options), decoder)[0][0]
+    return " ".join(MORE_WORDS.decode(found.tokens).pieces)
+
+
+@pytest.mark.parametrize(
+    "sentence",
+    ["a sink with a", "a sink and", "a sink with a on a TV", "a red sink with a TV a red sink with a TV"],
+)
+def test_loops_and_dangling_ends_are_refused_unless_the_grammar_is_off(sentence):
+    assert said(sentence, "english") != sentence
+    assert said(sentence, "english", grammar=False) == sentence
+
+
+@pytest.mark.parametrize(
+    "sentence", ["sinks side by side", "a sink with a TV on", "TV TV", "a sink on a sink"]
+)
+def test_what_people_write_is_allowed(sentence):
+    assert said(sentence, "english") == sentence
+
+
+def test_format_1_s_rules_are_for_english_vocabularies_only():
+    assert build_grammar("strict", MORE_WORDS)
+    assert build_grammar("strict", Vocabulary([*SPECIAL, "un", "chien", "a", "on"])) is None
+
+
+@pytest.mark.parametrize(
+    ("sentence", "twice"),
+    [
+        ("a plate of food on a plate", True),
+        ("a cat sitting next to two cats", True),
+        ("a red and red bus", True),
+        ("a train on a train track", False),
+        ("a cow and another cow", False),
+        ("two cows side by side", False),
+    ],
+)
+def test_naming_a_thing_twice(sentence, twice):
+    assert repeats_itself(sentence.split()) == twice
 
 
 @pytest.mark.parametrize("width", [1, 3])
@@ -142,9 +227,9 @@ def said(sentence, ruled, width=1):
         "a sink with",
     ],
 )
-def test_repeats_and_dangling_ends_are_refused(sentence, width):
-    assert said(sentence, False, width) == sentence
-    assert said(sentence, True, width) != sentence
+def test_format_1_s_rules_refuse_repeats_and_dangling_ends(sentence, width):
+    assert said(sentence, "none", width) == sentence
+    assert said(sentence, "strict", width) != sentence
 
 
 @pytest.mark.parametrize(
@@ -157,26 +242,30 @@ def test_repeats_and_dangling_ends_are_refused(sentence, width):
         "a toilet sink with a white toilet",
     ],
 )
-def test_sound_sentences_are_left_alone(sentence):
-    assert said(sentence, True) == sentence
+def test_format_1_s_rules_leave_sound_sentences_alone(sentence):
+    assert said(sentence, "strict") == sentence
 
 
-@given(photo_numbers, st.integers(1, 8), st.integers(1, 3), st.sampled_from([None, 1.0]))
-def test_no_caption_dangles_or_loops_even_at_the_length_limit(photo, max_length, width, temperature):
-    plan = Plan(width, max_length, grammar=GRAMMAR, temperature=temperature)
-    words = VOCABULARY.decode(run([photo], plan)[0][0].tokens)
-    triples = list(zip(words, words[1:], words[2:], strict=False))
-    assert words[-1] not in ("a", "and", "with")
-    assert len(set(triples)) == len(triples)
+@given(
+    photo_numbers,
+    st.integers(1, 8),
+    st.integers(1, 3),
+    st.booleans(),
+    st.sampled_from(["english", "strict"]),
+)
+def test_no_caption_dangles_even_at_the_length_limit(photo, max_length, beam, sample, rules):
+    found = run([photo], asking(rules=rules, beam=beam, max_length=max_length, sample=sample))[0][0]
+    assert VOCABULARY.words[found.tokens[-1]] not in ("a", "and", "with")
 
 
 def test_a_caption_is_returned_when_every_word_breaks_a_rule():
-    plan = Plan(2, 4, min_length=4, banned=REAL[1:], grammar=GRAMMAR)
-    assert VOCABULARY.decode(run([0], plan)[0][0].tokens) == ["a"] * 4
+    request = asking(rules="english", min_length=4, max_length=4, avoid=WORDS[1:])
+    assert request.text(run([0], request)[0][0], NONE) == "A a a a."
 
 
 def test_samples_follow_the_probabilities():
     chances = np.array([0, 0, 0, 0, 0.5, 0.3, 0.2, 0, 0, 0]) + 1e-12
-    found = run([0], Plan(2000, 1, temperature=1.0), Table(lambda *_: np.log(chances)))[0]
+    request = asking(max_length=1, sample=True, temperature=1.0)
+    found = run([0], request, Table(lambda *_: np.log(chances)), width=2000)[0]
     counts = np.bincount([one.tokens[0] for one in found], minlength=len(chances))
     assert counts / 2000 == pytest.approx(chances, abs=0.03)

@@ -1,5 +1,7 @@
 """The parts of training that need no PyTorch: settings, batches and the feature cache."""
 
+import json
+import lzma
 import os
 from pathlib import Path
 
@@ -10,13 +12,17 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from captioner.datasets import Example
-from captioner.errors import UsageError
+from captioner.decoding.grammar import Grammar
+from captioner.errors import CaptionerError, UsageError
 from captioner.model.config import DecoderConfig, EncoderConfig
+from captioner.model.names import Name, Names
 from captioner.model.vocabulary import Vocabulary
 from captioner.training.corpus import build_corpus, epoch_batches, make_items, read_examples
 from captioner.training.features import FeatureCache, photo_key
-from captioner.training.rewards import INVENTION_PENALTY, Rewards
+from captioner.training.names import likenesses, twins
+from captioner.training.rewards import Rewards
 from captioner.training.settings import Settings, preset_names, resolve_settings
+from captioner.training.wording import are_references, choose_grammar, refuses, tidied
 
 
 def resolved(tmp_path, text, preset=None, initial=None, **flags):
@@ -125,6 +131,9 @@ def test_the_feature_cache_is_rebuilt_when_the_photo_or_encoder_changes(tmp_path
     content = shard.read_bytes()
     shard.write_bytes(content[:-1])
     assert FeatureCache(config, "one").missing(paths) == paths
+    shard.write_bytes(b"\1" + content[1:])
+    with pytest.raises(CaptionerError, match=f"{shard.name} is damaged"):
+        FeatureCache(config, "one").read([photo_key(path)])
     shard.write_bytes(content)
     os.utime(path, ns=(1, 1))
     assert FeatureCache(config, "one").missing(paths) == [path]
@@ -157,13 +166,74 @@ def test_a_mix_of_flickr8k_and_flickr30k_trains_on_no_test_photo(tmp_path):
 def test_rewards_prefer_a_finished_caption_with_nothing_invented(tmp_path):
     texts = ["a dog on a bench with a ball", "two cats in a box", "some food", "an old train"]
     examples = [Example(text, text, tmp_path, (text,)) for text in texts]
-    critic = Rewards(build_corpus(examples, [], 1, None))
+    rewards = Rewards(build_corpus(examples, [], Vocabulary().extended(texts, 1), Names(), None))
     tried = [
         texts[0],
         "a dog on a bench with a",
         "a dog on a bench with a hat",
         "a dog on a bench with a kite",
     ]
-    right, dangling, wrong, invented = critic.rewards([tried], [texts[:1]])[0]
+    right, dangling, wrong, invented = rewards.score([tried], [texts[:1]])[0]
     assert right > max(dangling, wrong)
-    assert invented == pytest.approx(wrong - INVENTION_PENALTY)
+    assert invented == pytest.approx(wrong - 0.3)
+    once, twice = rewards.score([["some hat on a wall", "some hat on a hat"]], [["some food"]])[0]
+    assert twice < once - 0.4
+
+
+def examples_of(*groups):
+    return [Example(number, str(number), None, tuple(group)) for number, group in enumerate(groups)]
+
+
+def test_annotators_references_are_made_sentences_and_other_captions_are_not():
+    references = examples_of(["a dog , running .", "A DOG RUNS", "the dog sees a TV.", "A dog and a TV."])
+    assert are_references(references)
+    assert tidied(references)[0].captions[:3] == ("A dog, running.", "A dog runs.", "The dog sees a TV.")
+    assert not are_references(examples_of(["a dog."], ["1girl, long_hair"]))
+    assert not are_references(examples_of(["dog, grass", "dog", "grass, dog"]))
+
+
+@pytest.mark.parametrize(
+    ("caption", "grammar"),
+    [
+        ("A cat with a hat on.", "english"),
+        ("Il y en a.", "none"),
+        ("The pack of vitamin a", "english"),
+        ("The shop that we buy at.", "none"),
+    ],
+)
+def test_the_grammar_is_only_for_english_captions_that_keep_it(caption, grammar):
+    assert choose_grammar([caption], Vocabulary().extended([caption], 1)) == grammar
+
+
+def test_the_grammar_refuses_almost_no_human_caption(shared):
+    references = json.loads(lzma.decompress((shared / "coco/captions_val.json.xz").read_bytes()))
+    captions = tidied(examples_of([row["caption"] for row in references["annotations"]]))[0].captions
+    vocabulary = Vocabulary().extended(captions, 1)
+    grammar = Grammar(vocabulary)
+    assert sum(refuses(grammar, text, vocabulary) for text in captions) < 0.003 * len(captions)
+
+
+def test_a_caption_past_the_limit_is_cut_with_a_warning(tmp_path, caplog):
+    examples = [Example(1, "long.jpg", tmp_path / "long.jpg", ("word, " * 120,))]
+    vocabulary = Vocabulary().extended(examples[0].captions, 1)
+    (item,) = build_corpus(examples, [], vocabulary, Names(), None).items
+    assert vocabulary.widths[item.tokens].sum() == 100
+    assert "cut at 100 words" in caplog.text and "long.jpg" in caplog.text
+
+
+def test_a_rare_name_is_written_like_its_kind_and_a_common_one_like_itself():
+    names = Names(
+        [Name("bird", "birds", -1), Name("kea", "keas", 0), Name("sea gull", "", 0), Name("tor", "tors", -1)]
+    )
+    captions = ["A bird and a sea gull.", "Birds fly."] * 30 + ["A kea."]
+    vocabulary = Vocabulary().extended(captions, 1)
+    found = likenesses(names, vocabulary, captions)
+    written, read = (np.array(vocabulary.words)[found[f"names.{way}_like"]] for way in ("written", "read"))
+    assert written.tolist() == [["bird", "birds"]] * 2 + [["sea", "<pad>"], ["<unknown>"] * 2]
+    assert read[2, 0] == "gull"
+    assert np.array(vocabulary.words)[twins(names, vocabulary)[:, 0]].tolist() == [
+        "bird",
+        "kea",
+        "<pad>",
+        "<pad>",
+    ]

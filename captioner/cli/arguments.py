@@ -7,7 +7,9 @@ from captioner.decoding.options import Options
 
 
 def add_model_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--model", metavar="M", help="transformer (the default), lstm, or a model folder")
+    parser.add_argument(
+        "--model", metavar="M", help="transformer (the default), large, lstm, or a model folder"
+    )
     parser.add_argument("--device", default="cpu", help="cpu (the default), or cuda or mps through PyTorch")
 
 
@@ -30,6 +32,10 @@ def add_search_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--sample", action="store_true", help="draw words at random in place of a search")
     add("--temperature", float, "T", "for --sample; higher is more varied")
     add("--seed", int, "N", "for --sample, and for the intervals of evaluate")
+    group.add_argument(
+        "--no-grammar", dest="grammar", action="store_false", help="let a caption loop or end on any word"
+    )
+    add("--min-confidence", float, "X", "mark captions below this as unsure (default: the model's own)")
 
 
 def search_options(arguments: argparse.Namespace) -> Options:

@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--encoder",
         metavar="E",
-        help="a timm CNN, torchvision/resnet50 or a folder (default CLIP's ResNet-50)",
+        help="a timm CNN or ViT, google/siglip-base-patch16-224 or a folder (default CLIP's ResNet-50)",
     )
     add("--init", metavar="M", help="start from this bundled model or model folder")
     add("--epochs", type=int, metavar="N", help="by default, chosen from the number of photos")

@@ -21,11 +21,15 @@ class Options:
     prefix: str = ""
     """Words that every caption starts with."""
     avoid: Sequence[str] = ()
-    """Words that are never generated."""
+    """Words that are never generated, nor are their plurals."""
     sample: bool = False
     """Draw each word at random from the model's probabilities, in place of a beam search."""
     temperature: float = 0.7
     seed: int = 0
+    grammar: bool = True
+    """Keep an English model's captions from looping or stopping in mid-phrase."""
+    min_confidence: float | None = None
+    """A caption whose confidence is below this is unsure. By default, the model's own threshold."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "avoid", (self.avoid,) if isinstance(self.avoid, str) else tuple(self.avoid))
@@ -38,5 +42,7 @@ class Options:
             raise UsageError(f"min length {self.min_length} is above max length {self.max_length}")
         if not 0 < self.temperature < float("inf"):
             raise UsageError(f"temperature must be above 0, not {self.temperature}")
+        if not 0 <= (self.min_confidence or 0) <= 1:
+            raise UsageError(f"min confidence must be from 0 to 1, not {self.min_confidence}")
         if self.seed < 0:
             raise UsageError(f"seed must be 0 or more, not {self.seed}")

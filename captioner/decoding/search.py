@@ -1,16 +1,16 @@
 """The only search: beam search, which is greedy at width 1, and sampling. It knows no model class.
 
-Shapes: B photos, K hypotheses for each, N cells, V words.
+Shapes: B photos, K hypotheses for each, N cells, V tokens to choose from, T tokens chosen.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from captioner.decoding.filters import Grammar
-from captioner.model.vocabulary import END, PAD, START, UNKNOWN
+from captioner.model.names import Ranking
+from captioner.model.vocabulary import END, START
 
 # A runtime's own arrays. Search only indexes their leading axes, with NumPy indices.
 Arrays = tuple[Any, ...]
@@ -18,9 +18,16 @@ Arrays = tuple[Any, ...]
 LENGTH_PENALTY = 0.7
 
 
+class Opening(NamedTuple):
+    memory: Arrays
+    """Each leads with (B,)."""
+    state: Arrays
+    """Each leads with (B, 1)."""
+    ranking: Ranking
+
+
 class Decoder(Protocol):
-    def start(self, cells: np.ndarray, summary: np.ndarray) -> tuple[Arrays, Arrays]:
-        """Returns memory, which leads with (B,), and state, which leads with (B, 1)."""
+    def start(self, cells: np.ndarray, summary: np.ndarray) -> Opening: ...
 
     def forward(
         self, tokens: np.ndarray, memory: Arrays, state: Arrays
@@ -28,14 +35,24 @@ class Decoder(Protocol):
         """Tokens (B, K, 1) -> logits (B, K, 1, V), attention (B, K, 1, N), state that leads with (B, K)."""
 
 
-@dataclass(frozen=True)
+class Step(NamedTuple):
+    photos: np.ndarray
+    """(B,): the numbers of the photos that are still being searched."""
+    history: np.ndarray
+    """(B, K, t): the tokens so far."""
+    own: np.ndarray
+    """(B, K, V): the model's log-probabilities for the next."""
+
+
+# Lowers the scores (B, K, V) of tokens that should not come next, in place.
+Filter = Callable[[np.ndarray, Step], None]
+
+
+@dataclass(frozen=True, kw_only=True)
 class Plan:
     width: int
-    max_length: int
-    min_length: int = 1
-    prefix: Sequence[int] = ()
-    banned: Sequence[int] = ()
-    grammar: Grammar | None = None
+    max_tokens: int
+    filters: Sequence[Filter] = ()
     temperature: float | None = None
     """With a temperature, the K hypotheses are independent samples."""
     length_penalty: float = LENGTH_PENALTY
@@ -44,34 +61,34 @@ class Plan:
 @dataclass(frozen=True, eq=False)
 class Hypothesis:
     tokens: np.ndarray
-    """(words,), without the start and end tokens."""
+    """(T,), without the start and end tokens."""
     log_probabilities: np.ndarray
-    """(words + 1,): the model's own, before any rule. The last is the end token's."""
+    """(T + 1,): the model's own, before any rule. The last is the end token's."""
     attention: np.ndarray
-    """(words, N)"""
+    """(T, N)"""
     score: float
 
 
 def search(
-    decoder: Decoder, cells: np.ndarray, summary: np.ndarray, plan: Plan, seeds: Sequence[Sequence[int]] = ()
+    decoder: Decoder, opening: Opening, plan: Plan, seeds: Sequence[Sequence[int]] = ()
 ) -> list[list[Hypothesis]]:
     """Each photo's finished hypotheses, best first. Sampling needs a seed for each photo."""
-    memory, state = decoder.start(cells, summary)
-    finished: list[list[Hypothesis]] = [[] for _ in summary]
-    photos = np.arange(len(summary))  # those still being searched
+    memory, state, ranking = opening
+    finished: list[list[Hypothesis]] = [[] for _ in ranking.names]
+    photos = np.arange(len(finished))  # those still being searched
     totals = np.zeros((len(photos), 1), np.float32)  # -inf marks an empty place
     tokens = np.full((len(photos), 1, 1), START)
     chances = np.zeros((len(photos), 1, 0), np.float32)
     maps = None
     draws = np.array(
-        [np.random.default_rng(seed).random((plan.max_length + 1, plan.width)) for seed in seeds]
+        [np.random.default_rng(seed).random((plan.max_tokens + 1, plan.width)) for seed in seeds]
     )
 
-    for length in range(plan.max_length + 1):
+    for length in range(plan.max_tokens + 1):
         logits, attention, state = decoder.forward(tokens[:, :, -1:], memory, state)
         maps = attention[:, :, :0] if maps is None else maps
         own = _log_softmax(logits[:, :, 0])
-        allowed = _constrained(own, tokens[:, :, 1:], plan)
+        allowed = _filtered(Step(photos, tokens[:, :, 1:], own), plan)
         if plan.temperature is None:
             parents, words, totals, ends = _extend_best(allowed, totals, plan.width)
         else:
@@ -112,20 +129,14 @@ def _bar(found: list[Hypothesis], width: int) -> float:
     return sorted(hypothesis.score for hypothesis in found)[-width] if len(found) >= width else -np.inf
 
 
-def _constrained(own: np.ndarray, history: np.ndarray, plan: Plan) -> np.ndarray:
-    length = history.shape[2]
-    if length < len(plan.prefix) or length == plan.max_length:
-        forced = plan.prefix[length] if length < len(plan.prefix) else END
-        allowed = np.full_like(own, -np.inf)
-        allowed[..., forced] = own[..., forced]
-    else:
-        allowed = own.copy()
-        allowed[..., [PAD, START, UNKNOWN, *plan.banned]] = -np.inf
-        if length < plan.min_length:
-            allowed[..., END] = -np.inf
-    if plan.grammar and length >= len(plan.prefix):
-        rows = allowed.reshape(-1, own.shape[2])
-        plan.grammar.penalize(rows, history.reshape(len(rows), length), length + 1 == plan.max_length)
+def _filtered(step: Step, plan: Plan) -> np.ndarray:
+    if step.history.shape[2] == plan.max_tokens:
+        allowed = np.full_like(step.own, -np.inf)
+        allowed[..., END] = step.own[..., END]
+        return allowed
+    allowed = step.own.copy()
+    for apply in plan.filters:
+        apply(allowed, step)
     return allowed
 
 

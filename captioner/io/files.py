@@ -1,12 +1,15 @@
 """Writing files so that an interruption never leaves half of one, and where our cache lives."""
 
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from platformdirs import user_cache_path
+
+from captioner.errors import CaptionerError
 
 
 def cache_folder() -> Path:
@@ -16,6 +19,15 @@ def cache_folder() -> Path:
 def changed_at(status: os.stat_result) -> int:
     """In nanoseconds. Copying or renaming a file keeps its time of modification, but not the other time."""
     return max(status.st_mtime_ns, status.st_ctime_ns)
+
+
+def require_room(folder: Path, needed: int, purpose: str) -> None:
+    """For a folder in the cache."""
+    if needed > (free := shutil.disk_usage(folder).free):
+        raise CaptionerError(
+            f"{purpose} needs {needed / 1e9:.2f} GB in {folder.parent}, which has {free / 1e9:.2f} GB; "
+            "make room, or set CAPTIONER_CACHE to a larger disk"
+        )
 
 
 @contextmanager

@@ -15,13 +15,16 @@ import safetensors.numpy
 
 from captioner.errors import CaptionerError
 from captioner.io.files import write_atomically
-from captioner.model.config import DecoderConfig, EncoderConfig, ModelConfig
+from captioner.model.config import DecoderConfig, EncoderConfig, Style
 from captioner.model.hub import hub_file
+from captioner.model.names import Names
+from captioner.model.pretrained import CLIP, SIGLIP, read_pretrained
 from captioner.model.vocabulary import SPECIAL, Vocabulary
 
-FORMAT = 1
-BUNDLED = ("transformer", "lstm")
-CONFIG, VOCABULARY, WEIGHTS = "config.json", "vocab.json", "weights.safetensors"
+FORMAT = 2
+BUNDLED = ("transformer", "large", "lstm")
+CONFIG, VOCABULARY, NAMES, WEIGHTS = "config.json", "vocab.json", "names.json", "weights.safetensors"
+GRAPHS = ("encoder.onnx", "start.onnx", "step.onnx")
 
 Tensors = dict[str, np.ndarray]
 Parsed = TypeVar("Parsed")
@@ -50,28 +53,33 @@ class StoredEncoder:
 
     @cached_property
     def digest(self) -> str:
-        settings = json.dumps(asdict(self.config)).encode()
-        return digest_of(settings, self.graph, self.weights, self.calibration)
+        # Settings that are off are left out, so that adding one does not change a stored model's digest.
+        settings = {
+            name: value for name, value in asdict(self.config).items() if value not in (False, "", (), [])
+        }
+        return digest_of(json.dumps(settings).encode(), self.graph, self.weights, self.calibration)
 
     def all_weights(self) -> Tensors:
-        """Every weight, by its name in `models.encoder.Encoder`. Downloads them on first use."""
-        if self.config.repository is None:
+        """Every weight, by its name in `networks.encoder.Encoder`. Downloads them on first use."""
+        config = self.config
+        if config.repository is None:
             return self.weights
-        return pretrained_weights(hub_file(self.config.repository, self.config.revision)) | self.weights
+        file = hub_file(config.repository, config.revision, sha256=config.sha256)
+        return pretrained_weights(file) | self.weights
 
 
 @dataclass(frozen=True, eq=False)
 class Checkpoint:
     encoder: StoredEncoder
     decoder: DecoderConfig
-    max_length: int
+    style: Style
     vocabulary: Vocabulary
+    names: Names
     start_graph: bytes
     step_graph: bytes
     weights: Tensors
     """The decoder's."""
-    trust: Tensors
-    """See `confidence`."""
+    confidence: Tensors
     trained_on: np.ndarray
     """The training photos' fingerprints."""
 
@@ -79,10 +87,14 @@ class Checkpoint:
     def digest(self) -> str:
         return digest_of(self.encoder.digest.encode(), self.start_graph, self.step_graph, self.weights)
 
+    @property
+    def checksum(self) -> str:
+        """Covers every tensor. `digest` is needed at each start anyway, so this adds next to nothing."""
+        return digest_of(self.digest.encode(), self.confidence, {"trained_on": self.trained_on})
+
 
 def pretrained_weights(path: Path) -> Tensors:
-    tensors = _read(path, safetensors.numpy.load_file, "delete it and get it again")
-    return {f"network.{name}": tensor for name, tensor in tensors.items()}
+    return _read(path, read_pretrained, "delete it and get it again")
 
 
 def model_folder(model: str | os.PathLike[str]) -> Path:
@@ -93,8 +105,14 @@ def model_folder(model: str | os.PathLike[str]) -> Path:
         return (package if (package / "checkpoints").is_dir() else package.parent) / "checkpoints" / model
     if not (Path(model) / CONFIG).is_file():
         cause = f"it has no {CONFIG}" if Path(model).is_dir() else "there is no such folder"
-        raise CaptionerError(f"{model} is not a model: {cause}. Give a model folder, {' or '.join(BUNDLED)}")
+        raise CaptionerError(f"{model} is not a model: {cause}. Give {', '.join(BUNDLED)} or a folder")
     return Path(model)
+
+
+def bundled_on(repository: str | None) -> Checkpoint | None:
+    """The best bundled model whose encoder is from this repository."""
+    name = {CLIP.repository: "transformer", SIGLIP.repository: "large"}.get(repository or "")
+    return load_checkpoint(name) if name and (model_folder(name) / CONFIG).exists() else None
 
 
 def save_checkpoint(checkpoint: Checkpoint, folder: Path) -> None:
@@ -103,44 +121,60 @@ def save_checkpoint(checkpoint: Checkpoint, folder: Path) -> None:
         "decoder": checkpoint.weights,
         "encoder": checkpoint.encoder.weights,
         "calibration": checkpoint.encoder.calibration,
-        "trust": checkpoint.trust,
+        "trust": checkpoint.confidence,
         "data": {"trained_on": checkpoint.trained_on},
     }
     tensors = {f"{group}/{name}": tensor for group, named in groups.items() for name, tensor in named.items()}
-    config = ModelConfig(checkpoint.encoder.config, checkpoint.decoder, checkpoint.max_length)
-    files = {
-        "encoder.onnx": checkpoint.encoder.graph,
-        "start.onnx": checkpoint.start_graph,
-        "step.onnx": checkpoint.step_graph,
-        VOCABULARY: json.dumps(checkpoint.vocabulary.words, indent=0).encode(),
-        WEIGHTS: safetensors.numpy.save(tensors),
-        # Last, because this file is what makes the folder a model.
-        CONFIG: json.dumps({"format": FORMAT, **asdict(config)}, indent=2).encode(),
-    }
+    config = {"encoder": asdict(checkpoint.encoder.config), "decoder": asdict(checkpoint.decoder)} | asdict(
+        checkpoint.style
+    )
+    graphs = checkpoint.encoder.graph, checkpoint.start_graph, checkpoint.step_graph
+    files = dict(zip(GRAPHS, graphs, strict=True))
+    files[VOCABULARY] = json.dumps(checkpoint.vocabulary.words, indent=0).encode()
+    files[NAMES] = checkpoint.names.to_json().encode()
+    checksums = {name: digest_of(content) for name, content in files.items()} | {WEIGHTS: checkpoint.checksum}
+    files[WEIGHTS] = safetensors.numpy.save(tensors, {"checksums": json.dumps(checksums)})
+    # Last, because this file is what makes the folder a model.
+    files[CONFIG] = json.dumps({"format": FORMAT, **config}, indent=2).encode()
     folder.mkdir(parents=True, exist_ok=True)
     for name, content in files.items():
         write_atomically(folder / name, content)
 
 
 def load_checkpoint(model: str | os.PathLike[str]) -> Checkpoint:
+    """Format 1 is the same but that it has no names, no checksums and no choice of grammar."""
     folder = model_folder(model)
-    config = _read(folder / CONFIG, _config)
-    groups = _read(folder / WEIGHTS, _groups)
-    vocabulary = _read(folder / VOCABULARY, lambda path: _vocabulary(path, groups["decoder"]))
-    encoder, start, step = (
-        _read(folder / f"{name}.onnx", Path.read_bytes) for name in ("encoder", "start", "step")
-    )
-    return Checkpoint(
-        encoder=StoredEncoder(config.encoder, encoder, groups["encoder"], groups["calibration"]),
-        decoder=config.decoder,
-        max_length=config.max_length,
-        vocabulary=vocabulary,
+    encoder_config, decoder_config, style = _read(folder / CONFIG, _config)
+    groups, checksums = _read(folder / WEIGHTS, _weights)
+
+    def checked(name: str, parse: Callable[[bytes], Parsed]) -> Parsed:
+        return _read(folder / name, lambda path: parse(_verified(path.read_bytes(), checksums.get(name))))
+
+    encoder, start, step = (checked(name, bytes) for name in GRAPHS)
+    checkpoint = Checkpoint(
+        encoder=StoredEncoder(encoder_config, encoder, groups["encoder"], groups["calibration"]),
+        decoder=decoder_config,
+        style=style,
+        vocabulary=checked(VOCABULARY, lambda content: _vocabulary(content, groups["decoder"])),
+        names=checked(NAMES, Names.from_json) if checksums else Names(),
         start_graph=start,
         step_graph=step,
         weights=groups["decoder"],
-        trust=groups["trust"],
+        confidence=groups["trust"],
         trained_on=groups["data"]["trained_on"],
     )
+    if checksums and checksums[WEIGHTS] != checkpoint.checksum:
+        raise CaptionerError(
+            f"{folder / WEIGHTS} is damaged, or is not for the encoder in {CONFIG}: its checksum is wrong; "
+            "restore it from a copy"
+        )
+    return checkpoint
+
+
+def _verified(content: bytes, checksum: str | None) -> bytes:
+    if checksum and digest_of(content) != checksum:
+        raise ValueError(f"its checksum is not the one in {WEIGHTS}")
+    return content
 
 
 def _read(path: Path, parse: Callable[[Path], Parsed], remedy: str = "restore it from a copy") -> Parsed:
@@ -152,28 +186,31 @@ def _read(path: Path, parse: Callable[[Path], Parsed], remedy: str = "restore it
         raise CaptionerError(f"{path} is damaged ({type(error).__name__}: {error}); {remedy}") from error
 
 
-def _config(path: Path) -> ModelConfig:
+def _config(path: Path) -> tuple[EncoderConfig, DecoderConfig, Style]:
     stored = json.loads(path.read_bytes())
     if stored["format"] > FORMAT:
         raise CaptionerError(
             f"{path} has format {stored['format']}, and this release reads {FORMAT}; upgrade captioner"
         )
-    encoder, decoder = EncoderConfig(**stored["encoder"]), DecoderConfig(**stored["decoder"])
-    return ModelConfig(encoder, decoder, int(stored["max_length"]))
+    optional = {name: float(stored.get(name, 0)) for name in ("name_bonus", "min_confidence")}
+    style = Style(int(stored["max_length"]), stored.get("grammar", "strict"), **optional)
+    return EncoderConfig(**stored["encoder"]), DecoderConfig(**stored["decoder"]), style
 
 
-def _groups(path: Path) -> dict[str, Tensors]:
+def _weights(path: Path) -> tuple[dict[str, Tensors], dict[str, str]]:
+    """The tensors in their groups, and each file's checksum."""
     groups: dict[str, Tensors] = {name: {} for name in ("decoder", "encoder", "calibration", "trust", "data")}
     for key, tensor in safetensors.numpy.load_file(path).items():
         group, name = key.split("/", 1)
         groups[group][name] = tensor
     if "embedding.weight" not in groups["decoder"] or "trained_on" not in groups["data"]:
         raise ValueError("tensors are missing")
-    return groups
+    with safetensors.safe_open(path, "numpy") as file:
+        return groups, json.loads((file.metadata() or {}).get("checksums", "{}"))
 
 
-def _vocabulary(path: Path, weights: Tensors) -> Vocabulary:
-    vocabulary = Vocabulary(json.loads(path.read_bytes()))
+def _vocabulary(content: bytes, weights: Tensors) -> Vocabulary:
+    vocabulary = Vocabulary(json.loads(content))
     expected = len(weights["embedding.weight"])
     if len(vocabulary) != expected or tuple(vocabulary.words[: len(SPECIAL)]) != SPECIAL:
         raise ValueError(f"these {len(vocabulary)} words are not the {expected} that the weights are for")

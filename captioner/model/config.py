@@ -4,9 +4,6 @@ from dataclasses import dataclass
 
 from captioner.errors import UsageError
 
-DEFAULT_ENCODER = "resnet50_clip.openai"
-DEFAULT_ENCODER_REVISION = "ec3d92cf63a5f9d591f0d611b736895966c73076"
-
 
 @dataclass(frozen=True)
 class EncoderConfig:
@@ -23,6 +20,12 @@ class EncoderConfig:
     columns: int
     channels: int
     summary_width: int
+    merges: tuple[int, ...] = ()
+    """For a vision transformer, the tokens that each layer merges away."""
+    int8_rows: bool = False
+    """Whether matrix products run in int8, each row on its own scale. That needs no calibration."""
+    sha256: str = ""
+    """Of the hub's file, for an encoder that `pretrained` does not list."""
 
 
 @dataclass(frozen=True)
@@ -58,8 +61,18 @@ class DecoderConfig:
 
 
 @dataclass(frozen=True)
-class ModelConfig:
-    encoder: EncoderConfig
-    decoder: DecoderConfig
-    max_length: int
+class Style:
+    """How the model's captions are searched for."""
+
+    max_length: int = 20
     """The default limit on a caption's words."""
+    grammar: str = "none"
+    """The filter that suits its captions: english, none, or strict for an English model of format 1."""
+    name_bonus: float = 0.0
+    """Times its chance, what copying a name adds to a caption's log-probability."""
+    min_confidence: float = 0.0
+    """A caption whose confidence is below this is unsure."""
+
+    def __post_init__(self) -> None:
+        if self.grammar not in ("english", "strict", "none"):
+            raise UsageError(f"the grammar must be english, strict or none, not {self.grammar!r}")

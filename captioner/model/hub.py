@@ -1,19 +1,42 @@
-"""Finding a pretrained encoder's weights. This is the only code that uses the network."""
+"""Pretrained weights from the Hugging Face hub: the only use of the network."""
 
+import hashlib
 import logging
 import os
 from pathlib import Path
 
 from captioner.errors import CaptionerError
 from captioner.io.files import cache_folder
+from captioner.model.pretrained import PRETRAINED
 
 WEIGHTS = "model.safetensors"
 
 log = logging.getLogger(__name__)
 
 
-def hub_file(repository: str, revision: str | None, name: str = WEIGHTS) -> Path:
-    """A copy that the user placed in our cache, else the hub client's cached copy, else a download."""
+def hub_file(repository: str, revision: str | None, name: str = WEIGHTS, sha256: str = "") -> Path:
+    """A copy that the user placed in our cache, else the hub client's cached copy, else a download.
+
+    Its checksum is tested each time, which is only when a graph is prepared from it.
+    """
+    size = ""
+    for pinned in PRETRAINED:
+        if (pinned.repository, pinned.revision, WEIGHTS) == (repository, revision, name):
+            sha256, size = pinned.sha256, f" ({pinned.megabytes} MB)"
+    path = _local_or_downloaded(repository, revision, name, size)
+    if sha256 and sha256_of(path) != sha256:
+        raise CaptionerError(
+            f"{path.resolve()} is damaged: its checksum is not that of {repository}. Delete it and try again"
+        )
+    return path
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _local_or_downloaded(repository: str, revision: str | None, name: str, size: str) -> Path:
     placed = cache_folder() / "encoders" / repository.replace("/", "--") / name
     if placed.is_file():
         return placed
@@ -24,14 +47,15 @@ def hub_file(repository: str, revision: str | None, name: str = WEIGHTS) -> Path
     cached = try_to_load_from_cache(repository, name, revision=revision)
     if isinstance(cached, str):
         return Path(cached)
-    log.info("Downloading %s of %s. This happens once.", name, repository)
+    log.info("Downloading %s of %s%s. This happens once.", name, repository, size)
     # The client would print a line for each of its retries, ahead of our own message.
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
     try:
-        return Path(hf_hub_download(repository, name, revision=revision, token=False))
+        return Path(hf_hub_download(repository, name, revision=revision))
     except Exception as error:  # the client's errors, and its HTTP library's, share no base class
         address = f"https://huggingface.co/{repository}/resolve/{revision or 'main'}/{name}"
+        response = getattr(error, "response", None) or getattr(error.__cause__, "response", None)
+        cause = type(error).__name__ if response is None else f"HTTP status {response.status_code}"
         raise CaptionerError(
-            f"could not download the encoder {repository} ({type(error).__name__}). "
-            f"Get {address} and save it as {placed}"
+            f"could not download the encoder {repository} ({cause}). Get {address} and save it as {placed}"
         ) from error

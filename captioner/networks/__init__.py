@@ -12,9 +12,9 @@ from captioner.networks.recurrent import RecurrentDecoder
 from captioner.networks.transformer import TransformerDecoder
 
 
-def build_decoder(config: DecoderConfig, encoder: EncoderConfig, words: int) -> Decoder:
+def build_decoder(config: DecoderConfig, encoder: EncoderConfig, words: int, names: int = 0) -> Decoder:
     kind = TransformerDecoder if config.kind == "transformer" else RecurrentDecoder
-    return kind(config, encoder, words)
+    return kind(config, encoder, words, names)
 
 
 def load_weights(module: nn.Module, weights: Mapping[str, np.ndarray], strict: bool = True) -> None:

@@ -1,34 +1,51 @@
-"""A pretrained CNN that turns a photo into a grid of features and one vector that sums it up."""
+"""A pretrained network that turns a photo into a grid of features and one vector that sums it up."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import timm
 import torch
-from timm.layers import AttentionPool2d
+from timm.layers import AttentionPool2d, Mlp
 from torch import Tensor, nn
+
+from captioner.model.pretrained import SIGLIP
+from captioner.networks.vision_transformer import merged_features
 
 
 class Encoder(nn.Module):
     pixel_mean: Tensor
     pixel_deviation: Tensor
 
-    def __init__(self, architecture: str, mean: Sequence[float], deviation: Sequence[float]) -> None:
+    def __init__(
+        self, architecture: str, mean: Sequence[float], deviation: Sequence[float], merges: Sequence[int] = ()
+    ) -> None:
         super().__init__()
         self.network: Any = timm.create_model(architecture)
+        self.merges = merges
+        if (
+            architecture == SIGLIP.architecture
+        ):  # it was trained with the approximation, which timm leaves out
+            for module in self.network.modules():
+                if isinstance(module, Mlp):
+                    module.act = nn.GELU("tanh")
         self.register_buffer("pixel_mean", 255 * torch.tensor(mean).view(3, 1, 1), persistent=False)
         self.register_buffer("pixel_deviation", 255 * torch.tensor(deviation).view(3, 1, 1), persistent=False)
         self.eval()
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         """Bytes (B, size, size, 3) -> cells (B, N, C) in reading order, and the summary (B, S)."""
-        cells = self.grid(pixels).flatten(2).transpose(1, 2)
+        planes = (pixels.permute(0, 3, 1, 2).float() - self.pixel_mean) / self.pixel_deviation
+        if self.merges:
+            return merged_features(self.network, planes, self.merges)
+        features = self.network.forward_features(planes)
+        if features.ndim == 3:  # a vision transformer's tokens
+            summary = self.network.forward_head(features, pre_logits=True)
+            return features[:, self.network.num_prefix_tokens :], summary
+        if getattr(self.network, "output_fmt", None) == "NHWC":
+            features = features.permute(0, 3, 1, 2)
+        cells = features.flatten(2).transpose(1, 2)
         head = getattr(self.network, "head", None)
         return cells, _attention_pool(head, cells) if isinstance(head, AttentionPool2d) else _mean(cells)
-
-    def grid(self, pixels: Tensor) -> Tensor:
-        planes = pixels.permute(0, 3, 1, 2).float()
-        return self.network.forward_features((planes - self.pixel_mean) / self.pixel_deviation)
 
 
 def _mean(cells: Tensor) -> Tensor:

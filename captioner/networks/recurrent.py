@@ -24,7 +24,7 @@ class AdditiveAttention(nn.Module):
     def forward(
         self, hidden: Tensor, word_query: Tensor, keys: Tensor, grid: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """Returns the context (B, K, W) and the scores (B, K, 1 + N)."""
+        """Returns the context (B, K, W) and the scores (B, K, G)."""
         query = self.hidden_query(hidden) + word_query
         scores = (torch.tanh(keys[:, None] + query[:, :, None]) * self.score.weight.to(keys.dtype)).sum(-1)
         return torch.sigmoid(self.gate(hidden)) * (scores.softmax(-1) @ grid), scores
@@ -33,8 +33,8 @@ class AdditiveAttention(nn.Module):
 class RecurrentDecoder(Decoder):
     """Memory is the summary and, with attention, the grid's keys and values. State is each layer's."""
 
-    def __init__(self, config: DecoderConfig, encoder: EncoderConfig, words: int) -> None:
-        super().__init__(config, encoder, words)
+    def __init__(self, config: DecoderConfig, encoder: EncoderConfig, words: int, names: int = 0) -> None:
+        super().__init__(config, encoder, words, names)
         width = config.width
         self.parts = 2 if config.kind == "lstm" else 1  # an LSTM has a cell beside its hidden state
         self.initial = nn.Linear(width, config.layers * self.parts * width)
@@ -54,8 +54,7 @@ class RecurrentDecoder(Decoder):
             return (summary, self.attention.key(grid), grid.to(summary.dtype)), state
         return (summary,), state
 
-    def advance(self, tokens: Tensor, memory: Tensors, state: Tensors) -> tuple[Tensor, Tensor, Tensors]:
-        words = self.embed(tokens)
+    def read(self, words: Tensor, memory: Tensors, state: Tensors) -> tuple[Tensor, Tensor, Tensors]:
         if self.config.context != "initial":
             words = words + memory[0][:, None, None]
         words = self.drop(words).to(memory[0].dtype)
@@ -65,9 +64,9 @@ class RecurrentDecoder(Decoder):
         outputs, scores = [], []
         for step, inputs in enumerate(words.unbind(2)):
             if queries:
-                context, score = self.attention(state[-self.parts], queries[step], *memory[1:])
+                context, score = self.attention(state[-self.parts], queries[step], *memory[1:3])
                 inputs = torch.cat([inputs, context], -1)
-                scores.append(score[..., 1:])
+                scores.append(score[..., self.first_cell :])
             state = self._recur(inputs, state)
             outputs.append(torch.cat([state[-self.parts], inputs], -1))
 

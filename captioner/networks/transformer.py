@@ -20,14 +20,14 @@ class Block(nn.Module):
         self.feed_input, self.feed_output = nn.Linear(width, 3 * width), nn.Linear(3 * width, width)
 
     def remember(self, grid: Tensor) -> Tensors:
-        """The grid's keys (B, H, D, 1 + N) and values (B, H, 1 + N, D)."""
+        """The grid's keys (B, H, D, G) and values (B, H, G, D)."""
         keys, values = self.cross_input(grid).chunk(2, -1)
         return self._split(keys).transpose(-1, -2).contiguous(), self._split(values).contiguous()
 
     def forward(
         self, hidden: Tensor, mask: Tensor, memory: Tensors, cache: Tensors
     ) -> tuple[Tensor, Tensor, Tensors]:
-        """Returns the new hidden (B, K, T, W), cross-attention scores (B, H, K x T, 1 + N) and cache."""
+        """Returns the new hidden (B, K, T, W), cross-attention scores (B, H, K x T, G) and cache."""
         query, key, value = (
             self._split(part) for part in self.self_input(self.self_norm(hidden)).chunk(3, -1)
         )
@@ -59,8 +59,8 @@ class TransformerDecoder(Decoder):
 
     frequencies: Tensor
 
-    def __init__(self, config: DecoderConfig, encoder: EncoderConfig, words: int) -> None:
-        super().__init__(config, encoder, words)
+    def __init__(self, config: DecoderConfig, encoder: EncoderConfig, words: int, names: int = 0) -> None:
+        super().__init__(config, encoder, words, names)
         self.blocks = nn.ModuleList(Block(config) for _ in range(config.layers))
         self.register_buffer("frequencies", 200 ** -torch.linspace(0, 1, config.width // 2), persistent=False)
 
@@ -72,14 +72,14 @@ class TransformerDecoder(Decoder):
         )
         return (summary, *memory), tuple(empty.clone() for _ in memory)
 
-    def advance(self, tokens: Tensor, memory: Tensors, state: Tensors) -> tuple[Tensor, Tensor, Tensors]:
-        _, hypotheses, new = tokens.shape
+    def read(self, words: Tensor, memory: Tensors, state: Tensors) -> tuple[Tensor, Tensor, Tensors]:
+        _, hypotheses, new, _ = words.shape
         past = state[0].shape[3]
-        slots = torch.arange(past + new, device=tokens.device)
-        positions = torch.arange(new, device=tokens.device) + past
+        slots = torch.arange(past + new, device=words.device)
+        positions = torch.arange(new, device=words.device) + past
         mask = torch.where(slots > positions[:, None], -torch.inf, 0.0).to(state[0].dtype)
         angles = positions[:, None] * self.frequencies
-        hidden = self.embed(tokens) + torch.cat([angles.sin(), angles.cos()], -1) + memory[0][:, None, None]
+        hidden = words + torch.cat([angles.sin(), angles.cos()], -1) + memory[0][:, None, None]
         hidden = self.drop(hidden)
 
         caches: list[Tensor] = []
@@ -88,5 +88,5 @@ class TransformerDecoder(Decoder):
             hidden, scores, cache = block(hidden, mask, memory[1:][pair], state[pair])
             caches += cache
         # The map is the last layer's attention among the cells, averaged over its heads.
-        attention = scores[..., 1:].float().softmax(-1).mean(1).unflatten(1, (hypotheses, new))
+        attention = scores[..., self.first_cell :].float().softmax(-1).mean(1).unflatten(1, (hypotheses, new))
         return hidden, attention, tuple(caches)

@@ -1,14 +1,19 @@
 """Taking the weights out of an ONNX graph, and binding them to it again by name."""
 
-import tempfile
-from collections.abc import Collection
+import shutil
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import onnx
 import onnxruntime
+from filelock import FileLock
 from onnx import helper, numpy_helper
+from onnx.external_data_helper import set_external_data
 
+from captioner.io.files import cache_folder, require_room
 from captioner.model.checkpoint import Tensors
 from captioner.runtime.sessions import open_session, session_options
 
@@ -25,21 +30,16 @@ def without_weights(model: onnx.ModelProto, names: Collection[str]) -> bytes:
 def with_weights(graph: bytes, weights: Tensors) -> onnx.ModelProto:
     """A graph that can run, with constants and batch normalisation folded. Uses up `weights`."""
     model = onnx.load_from_string(graph)
-    for given in [given for given in model.graph.input if given.name in weights]:
-        kind = given.type.tensor_type
-        tensor = weights.pop(given.name).astype(helper.tensor_dtype_to_np_dtype(kind.elem_type), copy=False)
-        if list(tensor.shape) != [axis.dim_value for axis in kind.shape.dim]:
-            raise ValueError(f"{given.name} has the shape {tensor.shape}")
-        model.graph.initializer.append(numpy_helper.from_array(tensor, given.name))
-        model.graph.input.remove(given)
-    if unbound := [given.name for given in model.graph.input if "." in given.name]:
-        raise ValueError(f"{unbound[0]} is missing")
-
-    with tempfile.TemporaryDirectory() as scratch:
-        # Through files, so that one copy of the weights is in memory at a time.
-        bound, folded = Path(scratch, "bound.onnx"), Path(scratch, "folded.onnx")
-        onnx.save(model, bound, save_as_external_data=True)
-        del model
+    # Through files, so that one copy of the weights is in memory at a time.
+    with _scratch_folder(3 * sum(4 * tensor.size for tensor in weights.values())) as scratch:
+        bound, folded = scratch / "bound.onnx", scratch / "folded.onnx"
+        with (scratch / "weights").open("wb") as file:
+            for given in [given for given in model.graph.input if given.name in weights]:
+                model.graph.initializer.append(_stored(given, weights.pop(given.name), model.graph, file))
+                model.graph.input.remove(given)
+        if unbound := [given.name for given in model.graph.input if "." in given.name]:
+            raise ValueError(f"{unbound[0]} is missing")
+        onnx.save(model, bound)
         options = session_options(threads=1)
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
         options.optimized_model_filepath = str(folded)
@@ -47,6 +47,38 @@ def with_weights(graph: bytes, weights: Tensors) -> onnx.ModelProto:
         options.add_session_config_entry("session.optimized_model_external_initializers_file_name", "folded")
         open_session(bound, options)
         return onnx.load(folded)
+
+
+def _stored(
+    given: onnx.ValueInfoProto, tensor: np.ndarray, graph: onnx.GraphProto, file: BinaryIO
+) -> onnx.TensorProto:
+    """The initializer for an input, with its values appended to `file`."""
+    kind = given.type.tensor_type
+    if list(tensor.shape) != [axis.dim_value for axis in kind.shape.dim]:
+        raise ValueError(f"{given.name} has the shape {tensor.shape}")
+    users = [node for node in graph.node if given.name in node.input]
+    if len(users) == 1 and users[0].op_type == "Transpose":  # folding this would hold it twice
+        tensor = tensor.transpose(users[0].attribute[0].ints)
+        users[0].CopyFrom(helper.make_node("Identity", users[0].input, users[0].output))
+    tensor = tensor.astype(helper.tensor_dtype_to_np_dtype(kind.elem_type), copy=False)
+    stored = numpy_helper.from_array(tensor, given.name)
+    set_external_data(stored, Path(file.name).name, file.tell(), file.write(stored.raw_data))
+    stored.ClearField("raw_data")
+    return stored
+
+
+@contextmanager
+def _scratch_folder(needed: int) -> Iterator[Path]:
+    """Always the same folder in our cache, so that what a killed process left is cleared by the next."""
+    folder = cache_folder() / "scratch"
+    with FileLock(folder.with_suffix(".lock")):
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        try:
+            require_room(folder, needed, "preparing the model")
+            yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def rebuilt(model: onnx.ModelProto, nodes: list[onnx.NodeProto], constants: dict[str, np.ndarray]) -> bytes:

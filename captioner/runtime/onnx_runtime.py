@@ -4,9 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
-from captioner.decoding.search import Arrays
+from captioner.decoding.search import Arrays, Opening
 from captioner.io.parallel import core_count
 from captioner.model.checkpoint import Checkpoint, StoredEncoder
+from captioner.model.names import Ranking
 from captioner.runtime.sessions import open_session, prepared, session_options
 
 ENCODER_THREADS = 4
@@ -18,29 +19,35 @@ class OnnxEncoder:
     def __init__(self, stored: StoredEncoder) -> None:
         path = prepared("encoder", stored.digest, lambda: _build_encoder(stored))
         # Integer sums are the same however they are shared out, and float ones are not.
-        threads = min(core_count(), ENCODER_THREADS) if stored.calibration else 1
+        threads = min(core_count(), ENCODER_THREADS) if stored.calibration or stored.config.int8_rows else 1
+        self._one_at_a_time = not stored.calibration
         self._session = open_session(path, session_options(threads))
 
     def __call__(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        cells, summary = self._session.run(None, {"pixels": pixels})
-        return cells, summary
+        # A lone photo's floats stay in the core's cache, and are summed in one order whatever the batch.
+        parts = pixels[:, None] if self._one_at_a_time else [pixels]
+        cells, summaries = zip(*(self._session.run(None, {"pixels": part}) for part in parts), strict=True)
+        return np.concatenate(cells), np.concatenate(summaries)
 
 
 class OnnxDecoder:
     def __init__(self, start: Path | bytes, step: Path | bytes) -> None:
         self._start, self._step = (open_session(path, session_options(threads=1)) for path in (start, step))
-        self._memory_size = sum(output.name.startswith("memory") for output in self._start.get_outputs())
+        self._start_groups = [output.name.partition("_")[0] for output in self._start.get_outputs()]
         self._start_inputs = [given.name for given in self._start.get_inputs()]
         self._step_inputs = [given.name for given in self._step.get_inputs()]
 
-    def start(self, cells: np.ndarray, summary: np.ndarray) -> tuple[Arrays, Arrays]:
+    def start(self, cells: np.ndarray, summary: np.ndarray) -> Opening:
         # One photo at a time: means and LSTMs over the grid sum in an order that depends on the batch's size.
         each = [
             self._start.run(None, dict(zip(self._start_inputs, photo, strict=True)))
             for photo in zip(cells[:, None], summary[:, None], strict=True)
         ]
-        outputs = [np.concatenate(parts) for parts in zip(*each, strict=True)]
-        return tuple(outputs[: self._memory_size]), tuple(outputs[self._memory_size :])
+        outputs = list(zip(self._start_groups, map(np.concatenate, zip(*each, strict=True)), strict=True))
+        memory, state, ranking = (
+            tuple(output for group, output in outputs if group == wanted) for wanted in Opening._fields
+        )
+        return Opening(memory, state, Ranking(*ranking) if ranking else Ranking.empty(len(summary)))
 
     def forward(
         self, tokens: np.ndarray, memory: Arrays, state: Arrays
@@ -60,15 +67,17 @@ def open_decoder(checkpoint: Checkpoint) -> OnnxDecoder:
 # These import onnx, which a start with a warm cache should not wait for.
 def _build_encoder(stored: StoredEncoder) -> bytes:
     from captioner.runtime.graphs import with_weights
-    from captioner.runtime.quantization import quantize_encoder
+    from captioner.runtime.quantization import quantize_encoder, quantize_rows
 
     model = with_weights(stored.graph, dict(stored.all_weights()))
+    if stored.config.int8_rows:
+        return quantize_rows(model)
     return quantize_encoder(model, stored.calibration) if stored.calibration else model.SerializeToString()
 
 
 def _build_decoder(graph: bytes, checkpoint: Checkpoint) -> bytes:
     from captioner.runtime.graphs import with_weights
-    from captioner.runtime.quantization import quantize_decoder
+    from captioner.runtime.quantization import quantize_rows
 
     weights = {f"decoder.{name}": tensor for name, tensor in checkpoint.weights.items()}
-    return quantize_decoder(with_weights(graph, weights))
+    return quantize_rows(with_weights(graph, weights))

@@ -83,7 +83,7 @@ def quantize_encoder(model: onnx.ModelProto, calibration: Tensors) -> bytes:
     return rebuilt(model, nodes, constants)
 
 
-def quantize_decoder(model: onnx.ModelProto) -> bytes:
+def quantize_rows(model: onnx.ModelProto) -> bytes:
     """The graph with its weight matrices in int8.
 
     Each row of an input is rounded on its own scale. The usual dynamic quantisation takes one scale for the

@@ -1,6 +1,7 @@
 """ONNX Runtime sessions, and the cache of graphs that have been prepared for them."""
 
 import logging
+import re
 import zlib
 from collections.abc import Callable
 from pathlib import Path
@@ -11,7 +12,7 @@ from captioner.errors import CaptionerError, DamagedGraphError
 from captioner.io.files import cache_folder, write_atomically
 
 # Raise this when preparing the same model would give another graph.
-PREPARATION = 3
+PREPARATION = 4
 
 log = logging.getLogger(__name__)
 
@@ -38,9 +39,11 @@ def prepared(name: str, digest: str, build: Callable[[], bytes]) -> Path:
     from filelock import FileLock
 
     folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / f"{name}.lock"):
+    with FileLock(folder / "preparing.lock"):
         if path := _intact(folder, stem):  # another process built it while we waited
             return path
+        for partial in folder.glob(".*.partial"):  # left by a process that was killed
+            partial.unlink()
         log.info("Preparing %s.onnx for this machine. This happens once.", name)
         try:
             graph = build()
@@ -48,6 +51,8 @@ def prepared(name: str, digest: str, build: Callable[[], bytes]) -> Path:
             raise
         except Exception as error:  # protobuf's and ONNX Runtime's errors share no base class
             cause = " ".join(str(error).split())[:160]
+            if re.search("bad_alloc|allocate memory|no space left", str(error), re.IGNORECASE):
+                raise CaptionerError(f"there is too little memory or disk to prepare {name}.onnx") from error
             raise DamagedGraphError(
                 f"{name}.onnx is damaged or does not fit its weights ({cause}); restore the folder"
             ) from error

@@ -4,11 +4,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from captioner.decoding.search import Arrays
+from captioner.decoding.search import Arrays, Opening
 from captioner.errors import UsageError
 from captioner.model.checkpoint import Checkpoint, StoredEncoder
+from captioner.model.names import Ranking
 from captioner.networks import build_decoder, load_weights
-from captioner.networks.decoder import Decoder
+from captioner.networks.decoder import Decoder, Started
 from captioner.networks.encoder import Encoder
 
 
@@ -23,13 +24,15 @@ def find_device(name: str) -> torch.device:
 
 
 def load_encoder(stored: StoredEncoder) -> Encoder:
-    encoder = Encoder(stored.config.architecture, stored.config.mean, stored.config.deviation)
+    config = stored.config
+    encoder = Encoder(config.architecture, config.mean, config.deviation, config.merges)
     load_weights(encoder, stored.all_weights(), strict=False)  # the classifier may be absent
     return encoder
 
 
 def load_decoder(checkpoint: Checkpoint) -> Decoder:
-    decoder = build_decoder(checkpoint.decoder, checkpoint.encoder.config, len(checkpoint.vocabulary))
+    sizes = len(checkpoint.vocabulary), len(checkpoint.names)
+    decoder = build_decoder(checkpoint.decoder, checkpoint.encoder.config, *sizes)
     load_weights(decoder, checkpoint.weights)
     return decoder.eval()
 
@@ -60,9 +63,8 @@ class TorchDecoder:
         self._decoder, self._device = decoder.to(device), device
 
     @torch.no_grad()
-    def start(self, cells: np.ndarray, summary: np.ndarray) -> tuple[Arrays, Arrays]:
-        memory, state = self._decoder.start(self._tensor(cells), self._tensor(summary))
-        return tuple(map(_OnDevice, memory)), tuple(map(_OnDevice, state))
+    def start(self, cells: np.ndarray, summary: np.ndarray) -> Opening:
+        return as_opening(self._decoder.start(self._tensor(cells), self._tensor(summary)))
 
     @torch.no_grad()
     def forward(
@@ -74,6 +76,12 @@ class TorchDecoder:
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.as_tensor(array, device=self._device)
+
+
+def as_opening(started: Started) -> Opening:
+    memory, state = (tuple(_OnDevice(part.detach()) for part in parts) for parts in started[:2])
+    ranking = [part.cpu().numpy() for part in started.ranking]
+    return Opening(memory, state, Ranking(*ranking) if ranking else Ranking.empty(len(started.memory[0])))
 
 
 def _array(tensor: Tensor) -> np.ndarray:

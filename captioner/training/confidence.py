@@ -1,4 +1,4 @@
-"""Fitting what `captioner.model.confidence` reads: two linear maps of the encoder's summary."""
+"""Fitting what `captioner.model.confidence` reads: linear maps of the encoder's summary."""
 
 from collections.abc import Sequence
 
@@ -11,7 +11,8 @@ from captioner.io.parallel import batches
 from captioner.model.checkpoint import Tensors
 from captioner.model.confidence import screened_out
 from captioner.runtime import Encode
-from captioner.training.non_photos import KINDS
+from captioner.training.non_photos import KINDS, Draw
+from captioner.training.ridge import ridge
 
 DRAWN_OF_EACH_KIND = 48
 # On a scale where the mean training photo is 0 and the mean drawn picture is 1.
@@ -21,25 +22,24 @@ MOST_HELD_BACK = 0.002
 MIN_PHOTOS_FOR_AGREEMENT = 1000
 
 
-def fit_screen(summaries: np.ndarray, encode: Encode, size: int) -> Tensors:
-    """For each kind of drawing, the direction from the training photos to it (Fisher's discriminant)."""
+def fit_screen(summaries: np.ndarray, encode: Encode, size: int, kinds: Sequence[Draw] = KINDS) -> Tensors:
+    """For each kind of drawing, the direction from the training photos to it."""
     random, mean = np.random.default_rng(0), summaries.mean(0)
     photos = summaries - mean
     weights = []
-    for draw in KINDS:
+    for draw in kinds:
         pictures = (load_pixels(draw(random), size) for _ in range(DRAWN_OF_EACH_KIND))
         drawn = np.concatenate([encode(np.stack(batch))[1] for batch in batches(pictures, 8)]) - mean
-        direction = _ridge(photos.T @ photos / len(photos) + np.cov(drawn.T), drawn.mean(0), 2)
-        weights.append(direction / max(direction @ drawn.mean(0), 1e-12))
+        weights.append(_discriminant(photos, drawn))
     weight = np.stack(weights, 1)
     highest = np.quantile(photos @ weight, 1 - MOST_HELD_BACK, 0, method="higher")
     bias = -mean @ weight - np.maximum(THRESHOLD, highest + 0.01)
     return {"screen_weight": weight.astype(np.float32), "screen_bias": bias.astype(np.float32)}
 
 
-def suits(trust: Tensors, summaries: np.ndarray) -> bool:
+def suits(tensors: Tensors, summaries: np.ndarray) -> bool:
     """Whether the screen lets nearly all of these photos through."""
-    return bool(screened_out(trust, summaries).mean() <= 5 * MOST_HELD_BACK)
+    return bool(screened_out(tensors, summaries).mean() <= 5 * MOST_HELD_BACK)
 
 
 def fit_agreement(summaries: np.ndarray, captions: Sequence[Sequence[str]]) -> Tensors:
@@ -55,10 +55,20 @@ def fit_agreement(summaries: np.ndarray, captions: Sequence[Sequence[str]]) -> T
             agreement += [np.mean([next(scores) for _ in group]) for group in batch]
         mean = summaries[rows].mean(0)
         photos = summaries[rows] - mean
-        weight = _ridge(photos.T @ photos, photos.T @ np.array(agreement, np.float32), 0.5)
+        weight = ridge(photos.T @ photos, photos.T @ np.array(agreement, np.float32), 0.5)
     return {"agreement_weight": weight.astype(np.float32), "agreement_bias": np.array([-mean @ weight], "f")}
 
 
-def _ridge(scatter: np.ndarray, target: np.ndarray, strength: float) -> np.ndarray:
-    shrinkage = strength * np.trace(scatter) / len(scatter) + 1e-12
-    return np.linalg.solve(scatter + shrinkage * np.eye(len(scatter)), target)
+def fit_scenes(scenes: np.ndarray, others: np.ndarray) -> Tensors:
+    """The log-odds that a summary is of an everyday scene, and not of any other picture."""
+    mean = others.mean(0)
+    direction = _discriminant(others - mean, scenes - mean, 0.1)
+    variance = ((others @ direction).var() + (scenes @ direction).var()) / 2
+    bias = -(mean @ direction + 0.5) / variance
+    return {"scene_weight": (direction / variance).astype(np.float32), "scene_bias": np.array([bias], "f")}
+
+
+def _discriminant(centred: np.ndarray, others: np.ndarray, strength: float = 2) -> np.ndarray:
+    """Fisher's direction from summaries whose mean is 0 to the others, scaled so that their mean is 1."""
+    direction = ridge(centred.T @ centred / len(centred) + np.cov(others.T), others.mean(0), strength)
+    return direction / max(direction @ others.mean(0), 1e-12)

@@ -11,9 +11,14 @@ import numpy as np
 from captioner.datasets import Example, make_splits, read_dataset
 from captioner.datasets.examples import some
 from captioner.decoding.options import MAX_WORDS
+from captioner.decoding.request import Writer
 from captioner.errors import CaptionerError
 from captioner.model.checkpoint import Checkpoint
-from captioner.model.vocabulary import END, PAD, SPECIAL, START, Vocabulary, split_words
+from captioner.model.config import Style
+from captioner.model.names import Names, Ranking
+from captioner.model.pieces import caption_pieces, has_letters, word_places
+from captioner.model.vocabulary import END, PAD, SPECIAL, START, Vocabulary
+from captioner.training.wording import are_references, choose_grammar, tidied
 
 CAPTIONS_TOGETHER = 5
 MAX_VALIDATION_PHOTOS = 1000
@@ -39,18 +44,27 @@ class Item:
 @dataclass(frozen=True, eq=False)
 class Corpus:
     items: list[Item]
-    vocabulary: Vocabulary
-    max_length: int
+    writer: Writer
     trained_on: np.ndarray
     sample: list[Item]
-    """For statistics of the features. Photos with several captions come first, least compressed first."""
+    """For statistics of the features. Photos in a random order."""
 
     @property
     def sample_paths(self) -> list[Path]:
         return [item.path for item in self.sample if item.path]
 
+    @property
+    def vocabulary(self) -> Vocabulary:
+        return self.writer.vocabulary
 
-def read_examples(sources: Sequence[Path]) -> tuple[list[Example], list[Example]]:
+    def tokens(self, item: Item, ranking: Ranking) -> np.ndarray:
+        """`item.tokens`, with the offered names copied wherever a caption has them."""
+        if not (offered := self.writer.names.offered(ranking)):
+            return item.tokens
+        return padded([self.vocabulary.encode(_pieces(text), offered).tokens for text in item.captions])
+
+
+def read_examples(sources: Sequence[Path], tidy: bool | None = None) -> tuple[list[Example], list[Example]]:
     """The training photos of every data set, and the validation photos of the first that has any."""
     datasets = [read_dataset(source) for source in sources]
     if not any("train" in dataset.splits for dataset in datasets):  # such as COCO's val2017 on its own
@@ -67,10 +81,10 @@ def read_examples(sources: Sequence[Path]) -> tuple[list[Example], list[Example]
         if dataset.made_splits:
             sizes = ", ".join(f"{len(dataset.split(split)):,} {split}" for split in dataset.splits)
             log.info("%s has no train split, so stable splits were made by photo: %s.", dataset.source, sizes)
-        kept = [example for example in listed if example.fingerprint not in held_out]
+        kept = [example for example in listed if not example.is_among(held_out)]
         if len(kept) < len(listed):
             log.warning("Left out %d training photos that are also in val or test.", len(listed) - len(kept))
-        train += kept
+        train += tidied(kept) if (are_references(kept) if tidy is None else tidy) else kept
     validation = next((dataset.split("val") for dataset in datasets if "val" in dataset.splits), [])
     if absent := [example.name for example in train + validation if example.path is None]:
         log.warning("Left out %d photos that were not found: %s", len(absent), some(absent))
@@ -83,40 +97,62 @@ def read_examples(sources: Sequence[Path]) -> tuple[list[Example], list[Example]
 def build_corpus(
     examples: Sequence[Example],
     photoless: Sequence[Sequence[str]],
-    min_word_count: int,
+    vocabulary: Vocabulary,
+    names: Names,
     initial: Checkpoint | None,
+    name_bonus: float = 0.0,
 ) -> Corpus:
-    groups: list[tuple[Path | None, Sequence[str]]] = [(None, captions) for captions in photoless]
-    groups += [(example.path, example.captions) for example in examples]
-    known = initial.vocabulary if initial else Vocabulary()
-    vocabulary = known.extended((text for _, captions in groups for text in captions), min_word_count)
-    items = make_items(groups, vocabulary)
+    items = make_items(
+        [*((None, one) for one in photoless), *((one.path, one.captions) for one in examples)], vocabulary
+    )
     photos = {item.path: item for item in reversed(items) if item.path}
     if not photos or len(vocabulary) == len(SPECIAL):
         raise CaptionerError("nothing to train on: no photo could be read, or no word is frequent enough")
-    captions = sum(len(item.captions) for item in items)
-    log.info(f"Training on {len(photos):,} photos and {captions:,} captions: {len(vocabulary):,} words.")
+    captions = [text for item in items for text in item.captions]
+    log.info(f"Training on {len(photos):,} photos and {len(captions):,} captions: {len(vocabulary):,} words.")
+    long = (item for item in items if item.tokens.shape[1] >= MAX_WORDS + 2)
+    if cut := [item.path for item in long for text in item.captions if _pieces(text) != caption_pieces(text)]:
+        log.warning(
+            "%d captions are cut at %d words, the most that a model writes: %s",
+            len(cut),
+            MAX_WORDS,
+            some(cut),
+        )
 
     longest = round(np.quantile([item.tokens.shape[1] for item in items], 0.95))
-    max_length = min(max(longest, initial.max_length if initial else 20), MAX_WORDS)
+    style = initial.style if initial else Style()
+    max_length = min(max(longest, style.max_length), MAX_WORDS)
+    grammar = choose_grammar(captions, vocabulary)
+    style = replace(style, max_length=max_length, grammar=grammar, name_bonus=name_bonus)
     fingerprints = np.array([example.fingerprint for example in examples], np.int64)
     trained_on = np.union1d(fingerprints, initial.trained_on if initial else fingerprints)
-    ranked = sorted(photos, key=lambda path: (len(photos[path].captions) < 3, -path.stat().st_size))
+    paths = list(photos)
     return Corpus(
-        items, vocabulary, max_length, trained_on, [photos[path] for path in ranked[:SAMPLE_PHOTOS]]
+        items=items,
+        writer=Writer(vocabulary=vocabulary, names=names, style=style),
+        trained_on=trained_on,
+        sample=[
+            photos[paths[place]] for place in np.random.default_rng(0).permutation(len(paths))[:SAMPLE_PHOTOS]
+        ],
     )
 
 
 def make_items(groups: Iterable[tuple[Path | None, Sequence[str]]], vocabulary: Vocabulary) -> list[Item]:
     items = []
     for group, (path, captions) in enumerate(groups):
-        # A caption past the longest that can be generated is cut there.
-        encoded = [(text, vocabulary.encode(split_words(text)[:MAX_WORDS])) for text in captions]
-        encoded = [(text, words) for text, words in encoded if words]
+        split = ((text, _pieces(text)) for text in captions)
+        encoded = [(text, vocabulary.encode(own).tokens) for text, own in split if any(map(has_letters, own))]
         for first in range(0, len(encoded), CAPTIONS_TOGETHER):
             texts, words = zip(*encoded[first : first + CAPTIONS_TOGETHER], strict=True)
             items.append(Item(path, texts, padded(words), group))
     return items
+
+
+def _pieces(caption: str) -> list[str]:
+    """Up to the most words that can be generated."""
+    pieces = caption_pieces(caption)
+    words = word_places(pieces) if len(pieces) > MAX_WORDS else ()
+    return pieces[: words[MAX_WORDS][0]] if len(words) > MAX_WORDS else pieces
 
 
 def padded(captions: Sequence[Sequence[int]]) -> np.ndarray:

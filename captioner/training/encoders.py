@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -11,19 +12,20 @@ from pathlib import Path
 import numpy as np
 import timm
 import torch
+from timm.models import VisionTransformer
 
-from captioner.datasets import Example
 from captioner.errors import CaptionerError, PhotoError, UsageError
 from captioner.images import load_pixels
 from captioner.io.parallel import core_count
-from captioner.model.checkpoint import BUNDLED, StoredEncoder, load_checkpoint, pretrained_weights
-from captioner.model.config import DEFAULT_ENCODER, DEFAULT_ENCODER_REVISION, EncoderConfig
-from captioner.model.hub import WEIGHTS, hub_file
+from captioner.model.checkpoint import StoredEncoder, bundled_on, pretrained_weights
+from captioner.model.config import EncoderConfig
+from captioner.model.hub import WEIGHTS, hub_file, sha256_of
+from captioner.model.pretrained import SIGLIP, find_pretrained
 from captioner.networks.encoder import Encoder
 from captioner.runtime import Encode
 from captioner.runtime.graphs import with_weights
 from captioner.runtime.onnx_runtime import OnnxEncoder
-from captioner.runtime.quantization import calibrate, quantize_encoder
+from captioner.runtime.quantization import calibrate, quantize_encoder, quantize_rows
 from captioner.runtime.sessions import open_session, session_options
 from captioner.runtime.torch_runtime import TorchEncoder, load_encoder
 from captioner.training.export import export_encoder
@@ -35,11 +37,11 @@ MIN_INT8_COSINE = 0.93
 log = logging.getLogger(__name__)
 
 
-def choose_encoder(name: str, examples: Sequence[Example]) -> StoredEncoder:
+def choose_encoder(name: str, paths: Sequence[Path]) -> StoredEncoder:
     # The bundled calibration saves redoing it, and lets every run on this encoder share one feature cache.
-    if name.removeprefix("timm/") == DEFAULT_ENCODER:
-        return load_checkpoint(BUNDLED[0]).encoder
-    return calibrated(describe_encoder(name), [example.path for example in examples if example.path])
+    if (pinned := find_pretrained(name)) and (bundled := bundled_on(pinned.repository)):
+        return bundled.encoder
+    return calibrated(describe_encoder(name), paths)
 
 
 def fast_encoder(encoder: StoredEncoder, device: torch.device) -> Encode:
@@ -72,56 +74,77 @@ def with_tuning(stored: StoredEncoder, tuned: Encoder, paths: Sequence[Path]) ->
 
 
 def describe_encoder(name: str) -> StoredEncoder:
-    """`name` is a timm model, `torchvision/` and one of its ResNets, or a folder in timm's hub layout."""
+    """`name` is a timm model, SigLIP, `torchvision/` and one of its ResNets, or a folder in timm's layout."""
     repository = revision = None
+    merges: tuple[int, ...] = ()
+    sha256 = ""
     if Path(name).is_dir():
         architecture, preprocessing = _folder_settings(Path(name, "config.json"))
         weights_file = Path(name, WEIGHTS)
     else:
-        architecture, preprocessing = _timm_settings(name)
+        pinned = find_pretrained(name)
+        architecture, preprocessing = _timm_settings(pinned.architecture if pinned else name)
         repository = preprocessing["hf_hub_id"]
-        revision = DEFAULT_ENCODER_REVISION if name == DEFAULT_ENCODER else None
+        if pinned:
+            repository, revision, merges = pinned.repository, pinned.revision, pinned.merges
         weights_file = hub_file(repository, revision)
+        sha256 = "" if pinned else sha256_of(weights_file)
         if weights_file.parent.parent.name == "snapshots":  # pin what "main" means today
             revision = weights_file.parent.name
 
     size = preprocessing["input_size"][-1] if preprocessing.get("fixed_input_size") else SIZE
     mean, deviation = tuple(preprocessing["mean"]), tuple(preprocessing["std"])
-    encoder = Encoder(architecture, mean, deviation)
+    encoder = Encoder(architecture, mean, deviation, merges)
     pretrained = pretrained_weights(weights_file)
     _check_fit(encoder, pretrained, weights_file)
     with torch.no_grad():
-        blank = torch.zeros(1, size, size, 3, dtype=torch.uint8)
-        grid = encoder.grid(blank)
-        if grid.ndim != 4 or grid.shape[2] != grid.shape[3]:
-            raise UsageError(f"the encoder {name} gives no grid of features; choose a CNN")
-        summary_width = encoder(blank)[1].shape[1]
-    _, channels, rows, columns = grid.shape
+        cells, summary = encoder(torch.zeros(1, size, size, 3, dtype=torch.uint8))
+    side = math.isqrt(cells.shape[1])
+    if side**2 != cells.shape[1]:
+        raise UsageError(f"the encoder {name} gives no square grid of features; choose a CNN or a plain ViT")
     config = EncoderConfig(
-        architecture, repository, revision, size, mean, deviation, rows, columns, channels, summary_width
+        architecture=architecture,
+        repository=repository,
+        revision=revision,
+        size=size,
+        mean=mean,
+        deviation=deviation,
+        rows=side,
+        columns=side,
+        channels=cells.shape[2],
+        summary_width=summary.shape[1],
+        merges=merges,
+        int8_rows=isinstance(encoder.network, VisionTransformer),
+        sha256=sha256,
     )
     return StoredEncoder(config, export_encoder(encoder, size), {} if repository else pretrained, {})
 
 
 def calibrated(encoder: StoredEncoder, paths: Sequence[Path]) -> StoredEncoder:
-    """`encoder` with int8 statistics from these photos, unless int8 changes its features too much."""
+    """`encoder` set to run in int8, unless that changes these photos' features too much."""
     loaded = []
     for path in paths[:: len(paths) // CALIBRATION_PHOTOS + 1]:
         with suppress(PhotoError):  # reported when its features are taken
             loaded.append(load_pixels(path, encoder.config.size))
+    in_floats = replace(encoder, config=replace(encoder.config, int8_rows=False), calibration={})
     if not loaded:
-        return replace(encoder, calibration={})
+        return in_floats
     photos, options = np.stack(loaded), session_options(core_count())
     model = with_weights(encoder.graph, dict(encoder.all_weights()))
-    calibration = calibrate(model, photos, core_count())
-    checked = {"pixels": photos[:8]}
-    exact = open_session(model.SerializeToString(), options).run(None, checked)[0]
-    rounded = open_session(quantize_encoder(model, calibration), options).run(None, checked)[0]
+    # Rounding changes which tokens merge, which moves single cells far and costs nothing.
+    checked = ["summary" if encoder.config.merges else "cells"], {"pixels": photos[:8]}
+    exact = open_session(model.SerializeToString(), options).run(*checked)[0]
+    if encoder.config.int8_rows:
+        graph = quantize_rows(model)
+    else:
+        encoder = replace(encoder, calibration=calibrate(model, photos, core_count()))
+        graph = quantize_encoder(model, encoder.calibration)
+    rounded = open_session(graph, options).run(*checked)[0]
     cosine = (exact * rounded).sum() / (np.linalg.norm(exact) * np.linalg.norm(rounded))
-    if not cosine >= MIN_INT8_COSINE:
-        log.info("This encoder will run in float32: int8 moved its features to cosine %.2f.", cosine)
-        calibration = {}
-    return replace(encoder, calibration=calibration)
+    if cosine >= MIN_INT8_COSINE:
+        return encoder
+    log.info("This encoder will run in float32: int8 moved its features to cosine %.2f.", cosine)
+    return in_floats
 
 
 def _timm_settings(name: str) -> tuple[str, dict]:
@@ -133,7 +156,8 @@ def _timm_settings(name: str) -> tuple[str, dict]:
         settings = None
     if settings is None or not settings.hf_hub_id:
         raise UsageError(
-            f"unknown encoder {name!r}: give a pretrained timm CNN such as resnet18.a1_in1k, "
+            f"unknown encoder {name!r}: give a pretrained timm model such as resnet18.a1_in1k, "
+            f"{SIGLIP.repository}, "
             "a torchvision ResNet such as torchvision/resnet50, or a folder"
         )
     return tagged, settings.to_dict()

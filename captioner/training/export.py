@@ -29,8 +29,7 @@ class _Start(nn.Module):
         self.decoder = decoder
 
     def forward(self, cells: Tensor, summary: Tensor) -> Tensors:
-        memory, state = self.decoder.start(cells, summary)
-        return *memory, *state
+        return tuple(part for group in self.decoder.start(cells, summary) for part in group)
 
 
 class _Step(_Start):
@@ -39,13 +38,15 @@ class _Step(_Start):
         return logits, attention, *following
 
 
-def export_decoder(config: DecoderConfig, encoder: EncoderConfig, words: int) -> tuple[bytes, bytes]:
+def export_decoder(
+    config: DecoderConfig, encoder: EncoderConfig, words: int, names: int = 0
+) -> tuple[bytes, bytes]:
     """The graphs of `start`, and of `forward` for one new token."""
-    decoder = build_decoder(config, encoder, words)
+    decoder = build_decoder(config, encoder, words, names)
     cells = torch.zeros(2, encoder.rows * encoder.columns, encoder.channels)
     summary, tokens = torch.zeros(2, encoder.summary_width), torch.zeros(2, 3, 1, dtype=torch.int64)
     with torch.no_grad():
-        memory, first = decoder.eval().start(cells, summary)
+        memory, first, ranking = decoder.eval().start(cells, summary)
         tiled = tuple(part.repeat_interleave(3, 1) for part in first)
         # An example's axes must not have size 1, and the axes that a step lengthens are the cache's.
         state = tuple(part.contiguous() for part in decoder(tokens.repeat(1, 1, 4), memory, tiled)[2])
@@ -62,7 +63,7 @@ def export_decoder(config: DecoderConfig, encoder: EncoderConfig, words: int) ->
         (cells, summary),
         ({0: photos},) * 2,
         ["cells", "summary"],
-        memory_names + state_names,
+        [*memory_names, *state_names, *(f"ranking_{index}" for index in range(len(ranking)))],
     )
     step = _export(
         _Step(decoder),

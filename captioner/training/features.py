@@ -7,8 +7,8 @@ of processes can add to it at once, and an interruption costs one shard.
 import hashlib
 import logging
 import os
-import shutil
 import uuid
+import zlib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -17,16 +17,17 @@ from tqdm import tqdm
 
 from captioner.errors import CaptionerError, PhotoError
 from captioner.images import load_pixels
-from captioner.io.files import cache_folder, write_atomically
+from captioner.io.files import cache_folder, require_room, write_atomically
 from captioner.io.parallel import batches, ordered_map
 from captioner.model.config import EncoderConfig
 from captioner.runtime import Encode
 from captioner.runtime.sessions import PREPARATION
 
 # Raise this when `load_pixels` or the record below changes.
-LAYOUT = 1
+LAYOUT = 2
 SHARD_PHOTOS = 256
 BATCH_PHOTOS = 8
+INDEX = np.dtype([("key", "<u8"), ("checksum", "<u4")])
 
 log = logging.getLogger(__name__)
 
@@ -57,31 +58,26 @@ class FeatureCache:
                 ("summary", "<f4", (config.summary_width,)),
             ]
         )
-        self._places: dict[int, tuple[Path, int]] = {}
+        self._places: dict[int, tuple[Path, int, int]] = {}
         self.refresh()
 
     def __contains__(self, key: int) -> bool:
         return key in self._places
 
     def refresh(self) -> None:
-        """See what other processes have added. A shard is its records, and then their keys."""
+        """See what other processes have added. A shard is its records, and then their keys and checksums."""
         for shard in sorted(self._folder.glob("*.shard")):
             count = int(shard.stem.partition("-")[0])
-            if shard.stat().st_size != count * (self._record.itemsize + 8):
+            if shard.stat().st_size != count * (self._record.itemsize + INDEX.itemsize):
                 shard.unlink(missing_ok=True)
                 continue
-            keys = np.fromfile(shard, "<u8", offset=count * self._record.itemsize)
-            self._places.update((key, (shard, row)) for row, key in enumerate(keys.tolist()))
+            index = np.fromfile(shard, INDEX, offset=count * self._record.itemsize).tolist()
+            self._places.update((key, (shard, row, checksum)) for row, (key, checksum) in enumerate(index))
 
     def missing(self, paths: Iterable[Path]) -> list[Path]:
         """The photos still to be encoded, after a check that the disk can take them."""
         wanted = [path for path in dict.fromkeys(paths) if photo_key(path) not in self]
-        needed, free = len(wanted) * self._record.itemsize, shutil.disk_usage(self._folder).free
-        if needed > free:
-            raise CaptionerError(
-                f"features of {len(wanted):,} photos need {needed / 1e9:.2f} GB in {self._folder.parent}, "
-                f"which has {free / 1e9:.2f} GB; make room, or set CAPTIONER_CACHE to a larger disk"
-            )
+        require_room(self._folder, len(wanted) * self._record.itemsize, f"encoding {len(wanted):,} photos")
         return wanted
 
     def add(self, paths: Sequence[Path], encode: Encode, workers: int, show_progress: bool = True) -> None:
@@ -92,9 +88,11 @@ class FeatureCache:
         hidden = None if show_progress else True
         with tqdm(total=len(paths), desc="Features", unit="photo", disable=hidden) as progress:
             for parts in batches(encoded, SHARD_PHOTOS // BATCH_PHOTOS):
-                keys = np.array([key for keys, _ in parts for key in keys], "<u8")
-                content = b"".join([*(records.tobytes() for _, records in parts), keys.tobytes()])
-                if len(keys):
+                keys = [key for keys, _ in parts for key in keys]
+                records = [record.tobytes() for _, records in parts for record in records]
+                index = np.array(list(zip(keys, map(zlib.crc32, records), strict=True)), INDEX)
+                if keys:
+                    content = b"".join([*records, index.tobytes()])
                     write_atomically(self._folder / f"{len(keys)}-{uuid.uuid4().hex}.shard", content)
                 progress.update(min(SHARD_PHOTOS, len(paths) - progress.n))
         self.refresh()
@@ -103,7 +101,7 @@ class FeatureCache:
         """Cells (B, N, C) and summaries (B, S). `kept` (B, n) picks each photo's cells."""
         cells, summaries = [], []
         for index, key in enumerate(keys):
-            record = self._mapped(key)
+            record = self._stored(key)
             chosen = slice(None) if kept is None else kept[index]
             cells.append(record["levels"][chosen] * record["step"][chosen] + record["low"][chosen])
             summaries.append(np.array(record["summary"]))
@@ -115,10 +113,14 @@ class FeatureCache:
         means, summaries = zip(*((cells.mean(1), summary) for cells, summary in read), strict=True)
         return np.concatenate(means), np.concatenate(summaries)
 
-    def _mapped(self, key: int) -> np.ndarray:
-        # Mapped one record at a time, so that the pages read never add up in this process's memory.
-        shard, row = self._places[key]
-        return np.memmap(shard, self._record, "r", offset=row * self._record.itemsize, shape=(1,))[0]
+    def _stored(self, key: int) -> np.ndarray:
+        shard, row, checksum = self._places[key]
+        with shard.open("rb", buffering=0) as file:
+            file.seek(row * self._record.itemsize)
+            content = file.read(self._record.itemsize)
+        if zlib.crc32(content) != checksum:
+            raise CaptionerError(f"{shard} is damaged: a checksum is wrong. Delete it and run this again")
+        return np.frombuffer(content, self._record)[0]
 
     def _encode(self, paths: Sequence[Path], encode: Encode) -> tuple[list[int], np.ndarray]:
         keys, photos = [], []

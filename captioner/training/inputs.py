@@ -30,19 +30,20 @@ class Inputs:
     """Taken once, so that a photo which is touched during the run is still found."""
     spread: float
     """The deviation of the summaries' values about their mean."""
-    imagined: TextSummaries | None
+    text_summaries: TextSummaries | None
     tuned: Encoder | None
     """The encoder, when it is being fine-tuned."""
     device: torch.device
 
-    def training(self, items: Sequence[Item], step: int) -> tuple[Tensor, Tensor]:
-        """Cells and summaries. Chance depends on the seed, step and item, not on how a batch is shared."""
+    def training(self, items: Sequence[Item], step: int) -> tuple[Tensor, Tensor, Tensor]:
+        """Cells, summaries and noise, drawn by seed, step and item, whichever process has the item."""
         randoms = [np.random.default_rng([self.settings.seed, step, item.group]) for item in items]
         paths = [item.path for item in items if item.path]
         if not paths:
-            assert self.imagined
+            assert self.text_summaries
             drawn = [
-                self.imagined.draw(item.group, random) for item, random in zip(items, randoms, strict=True)
+                self.text_summaries.draw(item.group, random)
+                for item, random in zip(items, randoms, strict=True)
             ]
             cells, summary = self._tensors(
                 np.empty((len(items), 0, self.config.channels), "f"), np.stack(drawn)
@@ -54,7 +55,7 @@ class Inputs:
             keys = [self.keys[path] for path in paths]
             cells, summary = self._tensors(*self.cache.read(keys, self._kept_cells(randoms)))
         noise = np.stack([random.standard_normal(summary.shape[1], np.float32) for random in randoms])
-        return cells, summary + self._tensors(noise * (self.settings.summary_noise * self.spread))[0]
+        return cells, summary, self._tensors(noise * (self.settings.summary_noise * self.spread))[0]
 
     def plain(self, paths: Sequence[Path]) -> tuple[np.ndarray, np.ndarray]:
         if self.tuned is None:

@@ -4,7 +4,7 @@ import logging
 import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -14,15 +14,16 @@ from torch.nn.parallel import DistributedDataParallel
 from tqdm import tqdm
 
 from captioner.datasets import Example
-from captioner.decoding.filters import Grammar
 from captioner.decoding.options import Options
-from captioner.decoding.search import Plan, search
+from captioner.decoding.request import Request
+from captioner.decoding.search import search
 from captioner.errors import CaptionerError
 from captioner.evaluation.metrics import score
 from captioner.io.parallel import batches
 from captioner.runtime.torch_runtime import TorchDecoder
 from captioner.training.corpus import Corpus, Item, epoch_batches
 from captioner.training.distributed import Processes, half_precision, mixed_precision
+from captioner.training.inputs import Inputs
 from captioner.training.objective import Objective
 from captioner.training.rewards import Rewards
 from captioner.training.run_folder import Record, RunFolder
@@ -35,8 +36,26 @@ log = logging.getLogger(__name__)
 
 
 @dataclass
+class Progress:
+    step: int = 0
+    seconds: float = 0.0
+    total: float = 0.0
+    """This epoch's losses or rewards, summed."""
+    count: float = 0.0
+    history: list[Record] = field(default_factory=list)
+    best: float | None = None
+
+    @classmethod
+    def restored(cls, stored: Record) -> "Progress":
+        if "sums" in stored:  # format 1
+            stored["total"], stored["count"] = stored.pop("sums")
+        return cls(**stored)
+
+
+@dataclass(kw_only=True)
 class Trainer:
     objective: Objective
+    inputs: Inputs
     corpus: Corpus
     validation: Sequence[Example]
     folder: RunFolder
@@ -54,26 +73,24 @@ class Trainer:
         self.optimizer = self._optimizer()
         needs_scaling = settings.mixed_precision and half_precision(self.processes.device) == torch.float16
         self.scaler = torch.amp.GradScaler(self.processes.device.type, enabled=needs_scaling)
-        self.progress: Record = {"step": 0, "seconds": 0.0, "sums": [0.0, 0.0], "history": [], "best": None}
+        self.progress = Progress()
 
     def run(self) -> None:
         if state := self.processes.from_leader(self.folder.load_state):
             self.objective.load_state_dict(state["weights"], strict=False)
             self.optimizer.load_state_dict(state["optimizer"])
             self.scaler.load_state_dict(state["scaler"])
-            self.progress = state["progress"]
-            log.info(
-                "Resuming after step %d of %d.", self.progress["step"], self.epochs * self.steps_per_epoch
-            )
+            self.progress = Progress.restored(state["progress"])
+            log.info("Resuming after step %d of %d.", self.progress.step, self.epochs * self.steps_per_epoch)
         module: nn.Module = self.objective
         if self.processes.size > 1:
             module = DistributedDataParallel(module, broadcast_buffers=False, find_unused_parameters=True)
         self._save_state()
-        for epoch in range(self.progress["step"] // self.steps_per_epoch, self.epochs):
+        for epoch in range(self.progress.step // self.steps_per_epoch, self.epochs):
             self._train_epoch(module, epoch)
             if self.processes.leads:
                 self._close_epoch(epoch)
-            self.progress["sums"] = [0.0, 0.0]
+            self.progress.total = self.progress.count = 0.0
             self._save_state()
             self.processes.wait()
 
@@ -81,8 +98,8 @@ class Trainer:
         order = epoch_batches(
             self.corpus.items, self.steps_per_epoch, np.random.default_rng([self.settings.seed, epoch])
         )
-        critic = self._critic if epoch >= self.likelihood_epochs else None
-        done = self.progress["step"] % self.steps_per_epoch
+        rewards = self._rewards if epoch >= self.likelihood_epochs else None
+        done = self.progress.step % self.steps_per_epoch
         title, hidden = f"Epoch {epoch + 1}/{self.epochs}", None if self.processes.leads else True
         bar = tqdm(order[done:], title, len(order), leave=False, unit="step", initial=done, disable=hidden)
         for parts in bar:
@@ -90,25 +107,25 @@ class Trainer:
             if time.monotonic() - self._saved_at > self.settings.save_seconds:
                 self._save_state()
             began = time.monotonic()
-            self._step(module, parts, critic)
-            self.progress["seconds"] += time.monotonic() - began
-            total, count = self.progress["sums"]
-            bar.set_postfix_str(f"{'reward' if critic else 'loss'} {total / count:.3f}", refresh=False)
+            self._step(module, parts, rewards)
+            self.progress.seconds += time.monotonic() - began
+            mean = self.progress.total / self.progress.count
+            bar.set_postfix_str(f"{'reward' if rewards else 'loss'} {mean:.3f}", refresh=False)
 
-    def _step(self, module: nn.Module, parts: list[list[Item]], critic: Rewards | None) -> None:
-        step, processes = self.progress["step"], self.processes
+    def _step(self, module: nn.Module, parts: list[list[Item]], rewards: Rewards | None) -> None:
+        step, processes = self.progress.step, self.processes
         self._schedule(step)
         torch.manual_seed(np.random.default_rng([self.settings.seed, step, processes.rank]).integers(2**62))
         own = [share for part in parts if (share := part[processes.rank :: processes.size])]
         with mixed_precision(processes.device, self.settings.mixed_precision):
-            outcome = module(own, step, critic)
-        loss, tokens, *sums = processes.total(outcome.loss.item(), *outcome[1:])
+            outcome = module(own, step, rewards)
+        loss, tokens, total, count = processes.total(outcome.loss.item(), *outcome[1:])
         # DistributedDataParallel averages over processes; we want the mean over all of their tokens.
         self.scaler.scale(outcome.loss * processes.size / tokens).backward()
         self.scaler.unscale_(self.optimizer)
         norm = nn.utils.clip_grad_norm_(self.trained.values(), 1.0).item()
         if not math.isfinite(loss) or not (math.isfinite(norm) or self.scaler.is_enabled()):
-            kept = "the last good model" if self.progress["history"] else "no model yet"
+            kept = "the last good model" if self.progress.history else "no model yet"
             raise CaptionerError(
                 f"the loss is not finite at step {step + 1}; {self.folder.path} holds {kept}. "
                 "Try a lower learning_rate"
@@ -116,8 +133,9 @@ class Trainer:
         self.scaler.step(self.optimizer)
         self.scaler.update()
         self.optimizer.zero_grad()
-        self.progress["step"] += 1
-        self.progress["sums"] = np.add(self.progress["sums"], sums).tolist()
+        self.progress.step += 1
+        self.progress.total += total
+        self.progress.count += count
 
     def _optimizer(self) -> torch.optim.Optimizer:
         def group(owner: str, decayed: bool) -> Record:
@@ -147,25 +165,25 @@ class Trainer:
             group["lr"] = share * (settings.encoder_learning_rate if group["owner"] == "encoder" else rate)
 
     @cached_property
-    def _critic(self) -> Rewards:
+    def _rewards(self) -> Rewards:
         return Rewards(self.corpus)
 
     def _close_epoch(self, epoch: int) -> None:
         progress = self.progress
-        total, count = progress["sums"]
-        measures = {"loss" if epoch < self.likelihood_epochs else "reward": total / count} | self._validate()
+        mean = progress.total / progress.count
+        measures = {"loss" if epoch < self.likelihood_epochs else "reward": mean} | self._validate()
         row = {
             "epoch": epoch + 1,
-            "step": progress["step"],
-            "seconds": round(progress["seconds"], 1),
+            "step": progress.step,
+            "seconds": round(progress.seconds, 1),
         } | measures
         quality = measures["CIDEr"] if len(self.validation) >= MIN_PHOTOS_TO_CHOOSE else epoch
-        best = progress["best"] is None or quality >= progress["best"]
+        best = progress.best is None or quality >= progress.best
         if best:
-            progress["best"] = quality
+            progress.best = quality
             self.save_model()
-        progress["history"].append(row)
-        self.folder.write_metrics(progress["history"], self.settings.tensorboard)
+        progress.history.append(row)
+        self.folder.write_metrics(progress.history, self.settings.tensorboard)
         shown = [f"{name} {measures[name]:.3f}" for name in ("loss", "reward") if name in measures]
         shown += [
             f"val {name} {100 * measures[name]:.1f}" for name in ("Bleu_4", "CIDEr") if name in measures
@@ -176,12 +194,13 @@ class Trainer:
         if len(self.validation) < 2:  # CIDEr needs other photos to weigh words against
             return {}
         decoder = TorchDecoder(self.objective.decoder.eval(), self.processes.device)
-        plan = Plan(Options.beam, self.corpus.max_length, grammar=Grammar(self.corpus.vocabulary))
-        texts = []
+        request = Request(Options(), self.corpus.writer)
+        texts: list[str] = []
         for paths in batches((example.path for example in self.validation if example.path), 32):
             with mixed_precision(self.processes.device, self.settings.mixed_precision):
-                found = search(decoder, *self.objective.inputs.plain(paths), plan)
-            texts += [" ".join(self.corpus.vocabulary.decode(best.tokens)) for best, *_ in found]
+                opening = decoder.start(*self.inputs.plain(paths))
+                found = search(decoder, opening, request.plan(opening.ranking))
+            texts += [request.text(best, opening.ranking.of(row)) for row, (best, *_) in enumerate(found)]
         return score(texts, [example.captions for example in self.validation])
 
     def _save_state(self) -> None:
@@ -189,4 +208,4 @@ class Trainer:
         if self.processes.leads:
             weights = {name: value.detach() for name, value in self.trained.items()}
             parts = {"optimizer": self.optimizer.state_dict(), "scaler": self.scaler.state_dict()}
-            self.folder.save_state({"weights": weights, "progress": self.progress, **parts})
+            self.folder.save_state({"weights": weights, "progress": asdict(self.progress), **parts})

@@ -6,6 +6,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFilter, ImageFont
 
 Random = np.random.Generator
+Draw = Callable[[Random], Image.Image]
 
 
 def _colour(random: Random, low: int = 0, high: int = 256) -> tuple[int, ...]:
@@ -87,4 +88,5 @@ def _screenshot(random: Random) -> Image.Image:
     return screen
 
 
-KINDS = (_blank, _noise, _page, _screenshot)
+EMPTY_KINDS = (_blank, _noise)
+KINDS = (*EMPTY_KINDS, _page, _screenshot)

@@ -7,12 +7,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from captioner.decoding.grammar import OPENERS, among
+from captioner.model.names import OFFERED
 from captioner.model.vocabulary import PAD
 from captioner.networks.decoder import Decoder
-from captioner.runtime.torch_runtime import TorchDecoder
-from captioner.training.corpus import Item
+from captioner.runtime.torch_runtime import TorchDecoder, as_opening
+from captioner.training.corpus import Corpus, Item
 from captioner.training.guidance import Guide
 from captioner.training.inputs import Inputs
+from captioner.training.repetition import earlier_words, repetition_loss
 from captioner.training.rewards import Rewards, advantages
 
 
@@ -29,45 +32,57 @@ class Outcome(NamedTuple):
 class Objective(nn.Module):
     """One module around all that is trained, because DistributedDataParallel watches only `forward`."""
 
-    def __init__(self, decoder: Decoder, inputs: Inputs, guide: Guide | None) -> None:
+    may_repeat: Tensor
+
+    def __init__(self, decoder: Decoder, corpus: Corpus, inputs: Inputs, guide: Guide | None) -> None:
         super().__init__()
         self.decoder, self.encoder, self.guide = decoder, inputs.tuned, guide
-        self.inputs, self.settings = inputs, inputs.settings
+        self._corpus, self._inputs, self.settings = corpus, inputs, inputs.settings
+        vocabulary = corpus.vocabulary
+        may_repeat = np.r_[among(vocabulary, OPENERS) | (vocabulary.widths == 0), np.zeros(2 * OFFERED, bool)]
+        self.register_buffer("may_repeat", torch.tensor(may_repeat), persistent=False)
 
-    def forward(self, parts: Sequence[Sequence[Item]], step: int, critic: Rewards | None) -> Outcome:
-        loss = (
-            0 * self.decoder.word_bias.sum()
-        )  # a process whose share is empty still joins the backward pass
-        hiddens, targets, weights, rewards = [], [], [], []
+    def forward(self, parts: Sequence[Sequence[Item]], step: int, rewards: Rewards | None) -> Outcome:
+        # A process whose share is empty still joins the backward pass.
+        loss = 0 * self.decoder.word_bias.sum()
+        features, targets, weights, earned, earlier = [], [], [], [], []
         for items in parts:
-            cells, summary = self.inputs.training(items, step)
-            captions = [item.tokens for item in items]
-            if critic:
-                features = cells.detach().float().cpu().numpy(), summary.detach().float().cpu().numpy()
-                actor = TorchDecoder(self.decoder.eval(), cells.device)
-                captions, reward = critic.judge(actor, items, *features)
+            cells, summary, noise = self._inputs.training(items, step)
+            started = self.decoder.train().start(cells, summary, noise)
+            opening = as_opening(started)
+            references = [
+                self._corpus.tokens(item, opening.ranking.of(row)) for row, item in enumerate(items)
+            ]
+            captions = references
+            if rewards:
+                captions, reward = rewards.try_captions(
+                    TorchDecoder(self.decoder.eval(), cells.device), opening, items
+                )
                 torch.clear_autocast_cache()  # those casts were made without gradients
-                rewards += reward.ravel().tolist()
+                earned += reward.ravel().tolist()
             tokens = _stacked(captions).to(cells.device)
-            weight = torch.tensor(advantages(reward)) if critic else torch.ones(tokens.shape[:2])
+            weight = torch.tensor(advantages(reward)) if rewards else torch.ones(tokens.shape[:2])
 
-            memory, state = self.decoder.train().start(cells, summary)
-            state = tuple(part.expand(*tokens.shape[:2], *part.shape[2:]) for part in state)
-            hidden, attention, _ = self.decoder.advance(tokens[..., :-1], memory, state)
+            state = tuple(part.expand(*tokens.shape[:2], *part.shape[2:]) for part in started.state)
+            hidden, attention, _ = self.decoder.train().advance(tokens[..., :-1], started.memory, state)
             wanted = tokens[..., 1:]
             real = wanted != PAD
-            hiddens.append(hidden[real])
+            features.append([part[real] for part in hidden])
             targets.append(wanted[real])
             weights.append(weight.to(cells.device, torch.float32)[..., None].expand_as(real)[real])
+            if self.settings.repetition and not rewards:  # with only a reward, it learns to leave nouns out
+                earlier.append(earlier_words(tokens[..., :-1], references, self.may_repeat)[real])
             if attention.shape[-1]:
-                loss = loss + self._attention_loss(attention, cells, wanted)
+                loss = loss + self._attention_loss(attention, cells, self.decoder.as_words(wanted, started))
         if not parts:
             return Outcome(loss, 0, 0.0, 0)
 
-        smoothing = 0.0 if critic else self.settings.label_smoothing
-        logits, weight = self.decoder.logits(torch.cat(hiddens)), torch.cat(weights)
-        words = WordLoss.apply(logits, torch.cat(targets), weight, smoothing)
-        measure = (sum(rewards), len(rewards)) if critic else (words.item(), len(logits))
+        smoothing = 0.0 if rewards else self.settings.label_smoothing
+        logits = self.decoder.logits(*(torch.cat(part) for part in zip(*features, strict=True)))
+        words = WordLoss.apply(logits, torch.cat(targets), torch.cat(weights), smoothing)
+        if earlier:
+            loss = loss + self.settings.repetition * repetition_loss(logits, earlier)
+        measure = (sum(earned), len(earned)) if rewards else (words.item(), len(logits))
         return Outcome(loss + words, len(logits), *measure)
 
     def _attention_loss(self, attention: Tensor, cells: Tensor, wanted: Tensor) -> Tensor | float:

@@ -3,7 +3,8 @@
 import logging
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -11,23 +12,24 @@ import torch
 
 from captioner.datasets import Example
 from captioner.errors import UsageError
-from captioner.io.parallel import core_count
+from captioner.io.parallel import batches, core_count
 from captioner.model.checkpoint import Checkpoint, StoredEncoder, digest_of, save_checkpoint
-from captioner.model.config import DEFAULT_ENCODER
-from captioner.networks import build_decoder, load_weights
-from captioner.networks.decoder import Decoder
-from captioner.training import guidance
+from captioner.model.pretrained import CLIP
+from captioner.model.vocabulary import Vocabulary
+from captioner.training import guidance, migration
 from captioner.training.corpus import Corpus, build_corpus, read_examples
 from captioner.training.distributed import Processes
 from captioner.training.encoders import choose_encoder, fast_encoder, tunable_encoder
 from captioner.training.features import FeatureCache, photo_key
+from captioner.training.initial import initial_decoder
 from captioner.training.inputs import Inputs
 from captioner.training.loop import Trainer
+from captioner.training.names import choose_names
 from captioner.training.objective import Objective
 from captioner.training.run_folder import Record, RunFolder
 from captioner.training.saving import ModelSaver
 from captioner.training.settings import Settings
-from captioner.training.text_only import imagine, read_caption_groups
+from captioner.training.text_only import read_caption_groups, summaries_from_text
 
 log = logging.getLogger(__name__)
 
@@ -39,55 +41,96 @@ def train(
     initial: Checkpoint | None,
     processes: Processes,
 ) -> None:
-    examples, validation = read_examples(sources)
+    folder = RunFolder(output)
+    stored = folder.stored_settings()
+    format_1 = stored is not None and stored["format"] == 1
+    settings = migration.format_1_settings(settings) if format_1 else settings
+    examples, validation = read_examples(sources, settings.tidy)
     extra = settings.captions_without_photos
     photoless = read_caption_groups(Path(extra)) if extra else []
     settings = settings.suited(len(examples), sum(len(example.captions) for example in examples))
-    folder, identity = RunFolder(output), _identity(settings, examples + validation, photoless, initial)
-    folder.check(identity)
+    identity = _identity(settings, examples + validation, photoless, initial)
+    if format_1 and (saved := migration.saved_model(folder)):
+        del identity["init"]
+        initial, settings = saved, replace(settings, encoder=None)
+    folder.check(stored or {}, identity)
+    settings = replace(settings, freeze_vocabulary=True) if "init" not in identity else settings
     processes.wait()
 
     with folder.claimed() if processes.leads else nullcontext():
-        name = settings.encoder or DEFAULT_ENCODER
-        encoder = processes.from_leader(
-            lambda: initial.encoder if initial else choose_encoder(name, examples)
-        )
-        tuned = tunable_encoder(encoder, settings.fine_tune_stages) if settings.fine_tune_stages else None
-        if photoless and (encoder.config.architecture != DEFAULT_ENCODER or encoder.weights or tuned):
-            raise UsageError(f"captions_without_photos needs the frozen encoder {DEFAULT_ENCODER}")
-
         paths = [example.path for example in examples + validation if example.path]
-        cache, keys = _extract(paths, encoder, processes)
+        if initial and not settings.encoder:
+            encoder = initial.encoder
+        else:
+            encoder = processes.from_leader(
+                lambda: choose_encoder(settings.encoder or CLIP.architecture, paths[: len(examples)])
+            )
+        tuned = tunable_encoder(encoder, settings.fine_tune_stages) if settings.fine_tune_stages else None
+        if photoless and (encoder.config.architecture != CLIP.architecture or encoder.weights or tuned):
+            raise UsageError(f"captions_without_photos needs the frozen encoder {CLIP.architecture}")
+        table = choose_names(settings.names, encoder, initial)
+
+        cache, keys = extract(paths, encoder, processes)
         examples = [example for example in examples if example.path in keys]
         validation = [example for example in validation if example.path in keys]
-        corpus = build_corpus(examples, photoless, settings.min_word_count or 1, initial)
+        vocabulary = initial.vocabulary if initial else Vocabulary()
+        if not (initial and settings.freeze_vocabulary):
+            captions = chain(*photoless, *(example.captions for example in examples))
+            extend = migration.format_1_vocabulary if format_1 else Vocabulary.extended
+            vocabulary = extend(vocabulary, captions, settings.min_word_count or 1)
+        corpus = build_corpus(examples, photoless, vocabulary, table.names, initial, settings.name_bonus)
 
         sample_keys = [keys[path] for path in corpus.sample_paths]
         mean_cells, summaries = cache.overviews(sample_keys)
-        decoder = _decoder(settings, encoder, corpus, initial)
+        torch.manual_seed(settings.seed)
+        decoder = initial_decoder(settings.decoder, encoder, corpus, table, initial)
+        initial = initial if initial and initial.encoder is encoder else None  # all else is the encoder's
         if initial is None:
             decoder.standardize(cache.read(sample_keys[:: len(sample_keys) // 200 + 1])[0], summaries)
-        imagined = imagine(photoless, corpus, summaries, processes.device) if photoless else None
-        spread = 1 / decoder.summary_scale.item()
-        inputs = Inputs(settings, encoder.config, cache, keys, spread, imagined, tuned, processes.device)
-        guided = (
-            settings.guidance and settings.decoder.has_attention and len(summaries) >= guidance.MIN_PHOTOS
+        device = processes.device
+        inputs = Inputs(
+            settings=settings,
+            config=encoder.config,
+            cache=cache,
+            keys=keys,
+            spread=1 / decoder.summary_scale.item(),
+            text_summaries=summaries_from_text(photoless, corpus, summaries, device) if photoless else None,
+            tuned=tuned,
+            device=device,
         )
-        guide = guidance.Guide(corpus.sample, mean_cells, corpus.vocabulary) if guided else None
-
-        objective = Objective(decoder, inputs, guide).to(processes.device)
+        guide = _guide(settings, corpus, mean_cells, inputs, processes)
         saver = ModelSaver(encoder, decoder, corpus, inputs, summaries, initial)
-        if processes.leads:
+        if processes.leads and not format_1:
             folder.write_settings(identity)
         Trainer(
-            objective,
-            corpus,
-            validation,
-            folder,
-            processes,
-            lambda: save_checkpoint(saver.checkpoint(), output),
+            objective=Objective(decoder, corpus, inputs, guide).to(device),
+            inputs=inputs,
+            corpus=corpus,
+            validation=validation,
+            folder=folder,
+            processes=processes,
+            save_model=lambda: save_checkpoint(saver.checkpoint(), output),
         ).run()
     log.info("The model is in %s. Try it with: captioner caption PHOTO --model %s", output, output)
+
+
+def _guide(
+    settings: Settings, corpus: Corpus, mean_cells: np.ndarray, inputs: Inputs, processes: Processes
+) -> guidance.Guide | None:
+    if not (settings.guidance and settings.decoder.has_attention and len(mean_cells) >= guidance.MIN_PHOTOS):
+        return None
+    if not settings.guide_encoder:
+        return guidance.Guide(corpus.sample, mean_cells, corpus.vocabulary)
+    name, paths = settings.guide_encoder, corpus.sample_paths
+    cache, keys = extract(paths, processes.from_leader(lambda: choose_encoder(name, paths)), processes)
+    guide = guidance.Guide(
+        corpus.sample, cache.overviews([keys[path] for path in paths])[0], corpus.vocabulary
+    )
+    guide.translate(
+        (inputs.plain(batch)[0], cache.read([keys[path] for path in batch])[0])
+        for batch in batches(paths[: guidance.MIN_PHOTOS], 20)
+    )
+    return guide
 
 
 def _identity(
@@ -102,7 +145,7 @@ def _identity(
     }
 
 
-def _extract(
+def extract(
     paths: list[Path], encoder: StoredEncoder, processes: Processes
 ) -> tuple[FeatureCache, dict[Path, int]]:
     """The filled feature cache, and the keys of the photos that could be read."""
@@ -121,17 +164,3 @@ def _extract(
         processes.wait()
         cache.refresh()
     return cache, {path: key for path in paths if (key := photo_key(path)) in cache}
-
-
-def _decoder(
-    settings: Settings, encoder: StoredEncoder, corpus: Corpus, initial: Checkpoint | None
-) -> Decoder:
-    torch.manual_seed(settings.seed)
-    decoder = build_decoder(settings.decoder, encoder.config, len(corpus.vocabulary))
-    if initial:
-        weights = {name: tensor.astype(np.float32) for name, tensor in initial.weights.items()}
-        for name in ("embedding.weight", "word_bias"):  # a new word starts near the average old one
-            fresh = decoder.state_dict()[name][len(initial.vocabulary) :].numpy() + weights[name].mean(0)
-            weights[name] = np.concatenate([weights[name], fresh])
-        load_weights(decoder, weights)
-    return decoder

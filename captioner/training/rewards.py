@@ -8,8 +8,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from captioner.decoding.filters import Grammar
-from captioner.decoding.search import Decoder, Plan, search
+from captioner.decoding.grammar import repeats_itself
+from captioner.decoding.options import Options
+from captioner.decoding.request import Request
+from captioner.decoding.search import Decoder, Opening, search
 from captioner.evaluation.metrics.cider import Cider
 from captioner.evaluation.metrics.tokenizer import tokenize
 from captioner.evaluation.objects import ObjectNames
@@ -18,38 +20,51 @@ from captioner.training.corpus import Corpus, Item, padded
 CANDIDATES = 5
 # CIDEr alone hardly minds a wrong object, so it pays a model to guess.
 INVENTION_PENALTY = 0.3
+REPETITION_PENALTY = 0.8
+# A lone reference often lacks the right name, so copying one earns this much times the name's chance.
+NAME_REWARD, ENOUGH_REFERENCES = 1.0, 3
 
 
 class Rewards:
     def __init__(self, corpus: Corpus) -> None:
-        self._vocabulary, self._names = corpus.vocabulary, ObjectNames()
+        self._object_names, self._words = ObjectNames(), len(corpus.vocabulary)
         self._cider = Cider([_ended(text) for text in item.captions] for item in corpus.items)
-        self._plan = Plan(CANDIDATES, corpus.max_length, grammar=Grammar(corpus.vocabulary))
+        self._request = Request(Options(beam=CANDIDATES), corpus.writer)
 
-    def judge(
-        self, decoder: Decoder, items: Sequence[Item], cells: np.ndarray, summary: np.ndarray
+    def try_captions(
+        self, decoder: Decoder, opening: Opening, items: Sequence[Item]
     ) -> tuple[list[np.ndarray], np.ndarray]:
         """For each item, the tokens of the captions that the decoder tried, and their rewards (B, K)."""
-        tried = search(decoder, cells, summary, self._plan)
-        texts = [[" ".join(self._vocabulary.decode(one.tokens)) for one in found] for found in tried]
+        tried = search(decoder, opening, self._request.plan(opening.ranking))
+        texts = [
+            [self._request.text(one, opening.ranking.of(row)) for one in found]
+            for row, found in enumerate(tried)
+        ]
         tokens = [padded([one.tokens.tolist() for one in found]) for found in tried]
-        return tokens, self.rewards(texts, [item.captions for item in items])
+        rewards = self.score(texts, [item.captions for item in items])
+        for row, (item, own) in enumerate(zip(items, tokens, strict=True)):
+            if len(item.captions) < ENOUGH_REFERENCES:
+                chances = np.r_[0, opening.ranking.chances[row]]
+                rewards[row] += NAME_REWARD * chances[((own - self._words) // 2 + 1).clip(min=0)].max(1)
+        return tokens, rewards
 
-    def rewards(self, candidates: Sequence[Sequence[str]], references: Sequence[Sequence[str]]) -> np.ndarray:
-        """CIDEr-D, less a penalty for each of COCO's objects that is named and is in no reference."""
-        flat, repeated, invented = [], [], []
+    def score(self, candidates: Sequence[Sequence[str]], references: Sequence[Sequence[str]]) -> np.ndarray:
+        """CIDEr-D, less penalties for naming a thing twice and for each COCO object that no reference has."""
+        flat, repeated, penalties = [], [], []
         for texts, group in zip(candidates, references, strict=True):
             truths = [_ended(text) for text in group]
             present = set().union(*map(self._objects, truths))
+            may_repeat = all(repeats_itself(words[:-1]) for words in truths)
             for words in map(_ended, texts):
                 flat.append(words)
                 repeated.append(truths)
-                invented.append(len(self._objects(words) - present))
-        rewards = self._cider.score(flat, repeated) - INVENTION_PENALTY * np.array(invented)
-        return rewards.reshape(len(candidates), -1)
+                penalty = INVENTION_PENALTY * len(self._objects(words) - present)
+                repeats = repeats_itself(words[:-1]) and not may_repeat
+                penalties.append(penalty + REPETITION_PENALTY if repeats else penalty)
+        return (self._cider.score(flat, repeated) - penalties).reshape(len(candidates), -1)
 
     def _objects(self, words: Sequence[str]) -> set[str]:
-        return {mention.category for mention in self._names.mentions(words)}
+        return {mention.category for mention in self._object_names.mentions(words)}
 
 
 def advantages(rewards: np.ndarray) -> np.ndarray:

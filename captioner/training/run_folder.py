@@ -16,7 +16,7 @@ from captioner.io.files import write_atomically
 from captioner.model.checkpoint import CONFIG
 
 SETTINGS, METRICS, CURVES, STATE, LOCK = "settings.json", "metrics.jsonl", "curves.png", "resume.pt", ".lock"
-STATE_FORMAT = 1
+FORMAT = 2
 # These cannot change the weights, so a run may resume with other values.
 FREE_SETTINGS = {"save_seconds", "tensorboard"}
 
@@ -27,25 +27,27 @@ class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
 
-    def check(self, settings: Record) -> None:
-        """Refuse a folder that holds anything but a run with these settings."""
+    def stored_settings(self) -> Record | None:
+        """None for a new run. Refuses a folder that holds anything but a run."""
         if not (self.path / SETTINGS).is_file():
             if self.path.exists() and any(not entry.name.startswith(".") for entry in self.path.iterdir()):
                 held = "another model" if (self.path / CONFIG).exists() else "other files"
                 raise CaptionerError(f"{self.path} already holds {held}; choose a new --output folder")
-            return
+            return None
         try:
-            stored = json.loads((self.path / SETTINGS).read_bytes())
-        except ValueError as error:
+            return {"format": 1} | json.loads((self.path / SETTINGS).read_bytes())
+        except (ValueError, TypeError) as error:
             raise CaptionerError(
                 f"{self.path / SETTINGS} is damaged ({error}); choose a new --output"
             ) from error
+
+    def check(self, stored: Record, settings: Record) -> None:
+        """Refuse to resume with other settings. Those that the run's format lacked are not compared."""
         for name, value in settings.items():
-            if name not in FREE_SETTINGS and stored.get(name) != value:
-                change = f"{name} was {stored.get(name)} and is now {value}"
+            if name not in FREE_SETTINGS and stored.get(name, value) != value:
                 raise CaptionerError(
-                    f"{self.path} holds a run that cannot be resumed: {change}. "
-                    f"Choose a new --output, with --init {self.path} to build on that model"
+                    f"{self.path} holds a run that cannot be resumed: {name} was {stored[name]} and is now "
+                    f"{value}. Choose a new --output, with --init {self.path} to build on that model"
                 )
 
     @contextmanager
@@ -61,7 +63,7 @@ class RunFolder:
             yield
 
     def write_settings(self, settings: Record) -> None:
-        write_atomically(self.path / SETTINGS, json.dumps(settings, indent=2).encode())
+        write_atomically(self.path / SETTINGS, json.dumps({"format": FORMAT} | settings, indent=2).encode())
 
     def load_state(self) -> Record | None:
         path = self.path / STATE
@@ -77,12 +79,12 @@ class RunFolder:
             raise CaptionerError(
                 f"{path} is damaged; choose a new --output, with --init {self.path}"
             ) from error
-        if state["format"] > STATE_FORMAT:
+        if state["format"] > FORMAT:
             raise CaptionerError(f"{path} was written by a newer release; upgrade captioner")
         return state
 
     def save_state(self, state: Record) -> None:
-        torch.save({"format": STATE_FORMAT, **state}, content := io.BytesIO())
+        torch.save({"format": FORMAT, **state}, content := io.BytesIO())
         write_atomically(self.path / STATE, content.getvalue())
 
     def write_metrics(self, history: list[Record], tensorboard: bool) -> None:

@@ -23,6 +23,9 @@ class Settings:
     encoder: str | None = None
     init: str | None = None
     decoder: DecoderConfig = field(default_factory=DecoderConfig)
+    names: str | None = None
+    name_bonus: float = 0.0
+    tidy: bool | None = None
     captions_without_photos: str | None = None
     epochs: int | None = None
     self_critical_epochs: int = 0
@@ -32,9 +35,12 @@ class Settings:
     weight_decay: float = 0.1
     label_smoothing: float = 0.1
     min_word_count: int | None = None
+    freeze_vocabulary: bool = False
     cell_share: float = 0.5
     summary_noise: float = 0.3
+    repetition: float = 0.0
     guidance: float = 0.3
+    guide_encoder: str | None = None
     doubly_stochastic: float = 0.0
     fine_tune_stages: int = 0
     encoder_learning_rate: float = 1e-5
@@ -89,10 +95,8 @@ def resolve_settings(
     settings = _overlaid(
         settings, {name: value for name, value in flags.items() if value is not None}, "flags"
     )
-    if initial and (settings.encoder or replace(settings.decoder, dropout=initial.dropout) != initial):
-        raise UsageError(
-            f"the encoder and decoder come from {settings.init}; do not set others beside --init"
-        )
+    if initial and replace(settings.decoder, dropout=initial.dropout) != initial:
+        raise UsageError(f"the decoder's shape comes from {settings.init}; do not set another beside --init")
     return settings
 
 

@@ -20,11 +20,12 @@ from captioner.errors import CaptionerError
 from captioner.io.files import cache_folder, write_atomically
 from captioner.io.parallel import batches
 from captioner.model.checkpoint import digest_of
-from captioner.model.config import DEFAULT_ENCODER, DEFAULT_ENCODER_REVISION
 from captioner.model.hub import hub_file
+from captioner.model.pretrained import CLIP
 from captioner.records.text import read_text
 from captioner.training.corpus import Corpus
 from captioner.training.distributed import mixed_precision
+from captioner.training.ridge import ridge
 
 Groups = Sequence[Sequence[str]]
 
@@ -56,7 +57,9 @@ def read_caption_groups(path: Path) -> list[list[str]]:
     return list(groups.values())
 
 
-def imagine(groups: Groups, corpus: Corpus, summaries: np.ndarray, device: torch.device) -> TextSummaries:
+def summaries_from_text(
+    groups: Groups, corpus: Corpus, summaries: np.ndarray, device: torch.device
+) -> TextSummaries:
     """Summaries for `groups`, learned from the captions and the `summaries` of the corpus's sample."""
     paired, summaries = [item.captions for item in corpus.sample[:PAIRS]], summaries[:PAIRS]
     texts, wanted = embed_groups(paired, device), embed_groups(groups, device)
@@ -65,7 +68,8 @@ def imagine(groups: Groups, corpus: Corpus, summaries: np.ndarray, device: torch
     # Shrunk towards a scaled identity and not towards zero, which keeps what the pairs never show.
     identity = np.eye(texts.shape[1], dtype=np.float32)
     mapping = identity * (texts * photos).sum() / (texts * texts).sum()
-    mapping += np.linalg.solve(texts.T @ texts + RIDGE * identity, texts.T @ (photos - texts @ mapping))
+    scatter = texts.T @ texts  # the shrinkage is absolute, so that few pairs move the map little
+    mapping += ridge(scatter, texts.T @ (photos - texts @ mapping), RIDGE / scatter.diagonal().mean())
     return TextSummaries(wanted @ mapping + photo_mean, photos - texts @ mapping)
 
 
@@ -88,7 +92,7 @@ def _embed(groups: Groups, device: torch.device) -> np.ndarray:
     from open_clip.transformer import QuickGELU, TextTransformer
 
     tower = TextTransformer(output_dim=1024, act_layer=QuickGELU)
-    file = hub_file(f"timm/{DEFAULT_ENCODER}", DEFAULT_ENCODER_REVISION, "open_clip_model.safetensors")
+    file = hub_file(CLIP.repository, CLIP.revision, "open_clip_model.safetensors")
     weights = safetensors.torch.load_file(file)
     tower.load_state_dict({name: weights[name] for name in tower.state_dict()})
     tower.to(device).eval()

@@ -7,20 +7,25 @@ import pytest
 import torch
 from torch.nn import functional
 
-from captioner.decoding.search import Plan, search
-from captioner.model.config import DecoderConfig, EncoderConfig
-from captioner.model.vocabulary import END, START
+from captioner.decoding.options import Options
+from captioner.decoding.request import Request, Writer
+from captioner.decoding.search import search
+from captioner.model.config import DecoderConfig, EncoderConfig, Style
+from captioner.model.names import OFFERED, Name, Names
+from captioner.model.vocabulary import END, SPECIAL, START, Vocabulary
 from captioner.networks import build_decoder
 from captioner.networks.decoder import dropout
 from captioner.runtime.graphs import with_weights
 from captioner.runtime.onnx_runtime import OnnxDecoder
-from captioner.runtime.quantization import quantize_decoder
+from captioner.runtime.quantization import quantize_rows
 from captioner.runtime.torch_runtime import TorchDecoder
 from captioner.training.export import export_decoder
 from captioner.training.objective import WordLoss
 
 ENCODER = EncoderConfig("none", None, None, 32, (0,), (1,), rows=2, columns=3, channels=80, summary_width=12)
-WORDS = 8
+VOCABULARY = Vocabulary([*SPECIAL, *"abcd"])
+WORDS, NAMES = len(VOCABULARY), 70
+WITH_NAMES = ["transformer", "lstm", "gru-each-step"]
 BASE = DecoderConfig(layers=2, width=64, heads=4)
 FAMILY = {
     "transformer": BASE,
@@ -34,11 +39,33 @@ FAMILY = {
 }
 
 
-@pytest.fixture(params=FAMILY.values(), ids=FAMILY.keys())
-def decoder(request):
+def random_decoder(config, names=0):
     torch.manual_seed(0)
+    decoder = build_decoder(config, ENCODER, WORDS, names).eval()
+    for name, tensor in decoder.state_dict().items():
+        if name.startswith("names.") and not tensor.any():
+            tensor.normal_(std=0.05) if tensor.is_floating_point() else tensor.random_(4, WORDS)
+    if names:
+        decoder.names.scorer.vectors.random_(-20, 20)
+        decoder.names.twins.zero_()
+    return decoder
+
+
+@pytest.fixture(params=FAMILY)
+def decoder(request):
     with torch.no_grad():
-        yield build_decoder(request.param, ENCODER, WORDS).eval()
+        yield random_decoder(FAMILY[request.param], NAMES if request.param in WITH_NAMES else 0)
+
+
+def choices(decoder):
+    return WORDS + 2 * OFFERED if decoder.names else WORDS
+
+
+def searched(runtime, cells, summary, changes=None, **options):
+    opening = runtime.start(np.asarray(cells), np.asarray(summary))
+    writer = Writer(vocabulary=VOCABULARY, names=Names([Name("e", "f", -1)] * NAMES), style=Style())
+    plan = Request(Options(**options), writer).plan(opening.ranking)
+    return search(runtime, opening, replace(plan, **changes or {}))
 
 
 def features(photos=3):
@@ -47,12 +74,12 @@ def features(photos=3):
 
 
 def started(decoder, cells, summary, hypotheses):
-    memory, state = decoder.start(cells, summary)
+    memory, state, _ = decoder.start(cells, summary)
     return memory, tuple(part.repeat_interleave(hypotheses, 1) for part in state)
 
 
 def test_stepwise_equals_teacher_forced(decoder):
-    tokens = torch.randint(WORDS, (3, 2, 5))
+    tokens = torch.randint(choices(decoder), (3, 2, 5))
     memory, state = started(decoder, *features(), 2)
     logits, attention, _ = decoder(tokens, memory, state)
     for step in range(5):
@@ -65,7 +92,7 @@ def test_stepwise_equals_teacher_forced(decoder):
 
 
 def test_later_tokens_cannot_change_earlier_logits(decoder):
-    tokens = torch.randint(WORDS, (3, 2, 5))
+    tokens = torch.randint(choices(decoder), (3, 2, 5))
     changed = torch.cat([tokens[..., :3], (tokens[..., 3:] + 1) % WORDS], -1)
     first, second = (decoder(given, *started(decoder, *features(), 2))[0] for given in (tokens, changed))
     assert torch.equal(first[:, :, :3], second[:, :, :3])
@@ -73,7 +100,7 @@ def test_later_tokens_cannot_change_earlier_logits(decoder):
 
 
 def test_batched_equals_single_and_the_photo_matters(decoder):
-    tokens, (cells, summary) = torch.randint(WORDS, (1, 2, 4)).expand(3, 2, 4), features()
+    tokens, (cells, summary) = torch.randint(choices(decoder), (1, 2, 4)).expand(3, 2, 4), features()
     together = decoder(tokens, *started(decoder, cells, summary, 2))[0]
     alone = decoder(tokens[1:2, 1:], *started(decoder, cells[1:2], summary[1:2], 1))[0]
     torch.testing.assert_close(alone[0, 0], together[1, 1])
@@ -82,36 +109,44 @@ def test_batched_equals_single_and_the_photo_matters(decoder):
 
 def test_a_very_wide_beam_equals_exhaustive_search(decoder):
     cells, summary = features(1)
-    every = [(first,) for first in range(4, WORDS)]
-    every += [(*words, last) for words in every for last in range(4, WORDS)]
+    every = [(first,) for first in range(4, choices(decoder))]
+    every += [(*words, last) for words in every for last in range(4, choices(decoder))]
 
     def score(words):
-        logits = decoder(torch.tensor([[[START, *words]]]), *decoder.start(cells, summary))[0][0, 0]
+        logits = decoder(torch.tensor([[[START, *words]]]), *decoder.start(cells, summary)[:2])[0][0, 0]
         return -functional.cross_entropy(logits, torch.tensor([*words, END]), reduction="sum").item()
 
-    plan = Plan(width=30, max_length=2, length_penalty=0)
-    found = search(TorchDecoder(decoder, torch.device("cpu")), cells.numpy(), summary.numpy(), plan)[0]
-    assert [tuple(one.tokens) for one in found] == sorted(every, key=score, reverse=True)
+    runtime = TorchDecoder(decoder, torch.device("cpu"))
+    found = searched(runtime, cells, summary, {"width": 500, "length_penalty": 0}, max_length=2)[0]
+    assert [tuple(one.tokens) for one in found[:20]] == sorted(every, key=score, reverse=True)[:20]
 
 
 def test_onnx_runtime_equals_pytorch(decoder):
     weights = {f"decoder.{name}": tensor.numpy() for name, tensor in decoder.state_dict().items()}
-    graphs = export_decoder(decoder.config, ENCODER, WORDS)
+    graphs = export_decoder(decoder.config, ENCODER, WORDS, NAMES if decoder.names else 0)
     assert all(len(graph) < 100_000 and b".py" not in graph for graph in graphs)  # no weights, no paths
     models = [with_weights(graph, dict(weights)) for graph in graphs]
     exact = OnnxDecoder(*(model.SerializeToString() for model in models))
-    rounded = OnnxDecoder(*map(quantize_decoder, models))
+    rounded = OnnxDecoder(*map(quantize_rows, models))
     reference = TorchDecoder(decoder, torch.device("cpu"))
     cells, summary = (part.numpy() for part in features())
 
-    searched = (search(runtime, cells, summary, Plan(3, 6)) for runtime in (reference, exact))
-    for wanted, got in zip(*searched, strict=True):
+    results = (searched(runtime, cells, summary, max_length=6) for runtime in (reference, exact))
+    for wanted, got in zip(*results, strict=True):
         assert [one.tokens.tolist() for one in got] == [one.tokens.tolist() for one in wanted]
         np.testing.assert_allclose(got[0].log_probabilities, wanted[0].log_probabilities, atol=1e-4)
         np.testing.assert_allclose(got[0].attention, wanted[0].attention, atol=1e-5)
-    forced = Plan(1, 4, prefix=[4, 5, 6, 7])
-    wanted, got = (search(runtime, cells, summary, forced)[2][0] for runtime in (reference, rounded))
+    forced = {"beam": 1, "max_length": 4, "prefix": "a b c d"}
+    wanted, got = (searched(runtime, cells, summary, **forced)[2][0] for runtime in (reference, rounded))
     np.testing.assert_allclose(got.log_probabilities, wanted.log_probabilities, atol=0.05)
+
+
+@torch.no_grad()
+def test_a_word_that_is_offered_as_a_name_can_only_be_copied():
+    decoder = random_decoder(BASE, NAMES)
+    decoder.names.twins[:, 0] = 5
+    chances = decoder(torch.full((3, 1, 1), START), *started(decoder, *features(), 1))[0].softmax(-1)
+    assert (chances[..., 5] == 0).all() and (chances[..., 6:] > 0).all()
 
 
 def test_dropout_drops_at_its_rate_and_keeps_the_mean():

@@ -2,14 +2,17 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import timm
 import torch
 import torchvision
 from safetensors.torch import save_file
 
 import captioner
+from captioner.cli import main
 from captioner.errors import CaptionerError, UsageError
 from captioner.images import load_pixels
 from captioner.model.checkpoint import load_checkpoint
+from captioner.networks.vision_transformer import merged_features
 from captioner.runtime.onnx_runtime import OnnxEncoder
 from captioner.runtime.torch_runtime import load_encoder
 from captioner.training.encoders import calibrated, describe_encoder, tunable_encoder
@@ -28,7 +31,8 @@ def clip():
 def test_our_attention_pool_equals_timm_s(clip):
     encoder = load_encoder(clip)
     pixels = torch.randint(256, (2, 224, 224, 3), dtype=torch.uint8)
-    torch.testing.assert_close(encoder(pixels)[1], encoder.network.head(encoder.grid(pixels)))
+    planes = (pixels.permute(0, 3, 1, 2) - encoder.pixel_mean) / encoder.pixel_deviation
+    torch.testing.assert_close(encoder(pixels)[1], encoder.network(planes))
 
 
 @torch.no_grad()
@@ -66,6 +70,52 @@ def test_an_encoder_that_int8_would_spoil_stays_in_float(tiny_encoder, boxes, mo
     assert calibrated(describe_encoder(str(tiny_encoder)), [boxes / "00.png"]).calibration == {}
 
 
+def tiny_vision_transformer(folder):
+    torch.manual_seed(0)
+    save_file(timm.create_model("test_vit").state_dict(), folder / "model.safetensors")
+    (folder / "config.json").write_text('{"architecture": "test_vit"}')
+    return str(folder)
+
+
+def test_a_vision_transformer_trains_and_captions_in_int8(command, boxes, tmp_path):
+    encoder = tiny_vision_transformer(tmp_path)
+    assert main(command(tmp_path / "model", encoder=encoder, epochs=10)) == 0
+    assert load_checkpoint(tmp_path / "model").encoder.config.int8_rows
+    caption = captioner.load(tmp_path / "model").caption(boxes / "00.png")
+    assert (caption.text, caption.attention.shape) == ("A red box on a table.", (6, 10, 10))
+
+
+def test_a_vision_transformer_s_last_blocks_can_be_unfrozen(tmp_path):
+    encoder = tunable_encoder(describe_encoder(tiny_vision_transformer(tmp_path)), 2)
+    tuned = {
+        name.split(".")[2]
+        for name, value in encoder.named_parameters()
+        if value.requires_grad and "blocks" in name
+    }
+    assert tuned == {"4", "5"}
+
+
+@torch.no_grad()
+def test_merging_tokens_that_are_alike_changes_nothing_and_keeps_each_cell_in_its_place():
+    torch.manual_seed(0)
+    network = timm.create_model("test_vit", class_token=False, global_pool="map").eval()
+    network.pos_embed.zero_()
+    planes = (
+        torch.randn(2, 3, 10, 5).repeat_interleave(16, 2).repeat_interleave(32, 3)
+    )  # cells in equal pairs
+    cells, summary = merged_features(network, planes, (0, 30))
+    torch.testing.assert_close(cells, network.forward_features(planes), atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(summary, network.forward_head(cells, pre_logits=True))
+
+
+@torch.no_grad()
+def test_the_large_encoder_with_merging_and_int8_is_close_to_the_whole_one(sample_photos):
+    stored = load_checkpoint("large").encoder
+    pixels = np.stack([load_pixels(path, 224) for path in sample_photos[:2]])
+    whole = load_encoder(replace(stored, config=replace(stored.config, merges=())))
+    assert cosine(OnnxEncoder(stored)(pixels)[1], whole(torch.tensor(pixels))[1].numpy()) > 0.96
+
+
 def test_only_the_last_stages_are_unfrozen(clip):
     tuned = {name for name, value in tunable_encoder(clip, 1).named_parameters() if value.requires_grad}
     assert {".".join(name.split(".")[1:3]) for name in tuned if "stages" in name} == {"stages.3"}
@@ -82,7 +132,7 @@ def test_bad_encoders_are_named(tmp_path, tiny_encoder):
         describe_encoder(str(tmp_path))
 
 
-@pytest.mark.parametrize("name", ["transformer", "lstm"])
+@pytest.mark.parametrize("name", ["transformer", "large", "lstm"])
 def test_the_fast_path_reads_a_sentence_as_pytorch_does(name, sample_photos):
     fast, exact = captioner.load(name), captioner.load(name, device="torch")
     for path in sample_photos[:3]:

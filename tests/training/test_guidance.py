@@ -10,14 +10,14 @@ from captioner.training.guidance import Guide
 
 
 def test_attention_is_pulled_to_the_cell_that_holds_the_word_s_object():
-    texts = ["a dog", "a cat"] * 50
+    texts = ["A dog.", "A cat."] * 50
     vocabulary = Vocabulary().extended(texts, 1)
     items = make_items([(Path(), [text]) for text in texts], vocabulary)
     guide = Guide(items, np.tile(np.eye(2, dtype=np.float32), (50, 1)), vocabulary)
     cells = torch.tensor([[[0.0, 0.0], [0.0, 1.0], [1.0, 0.0]]])  # nothing, a cat, a dog
 
     def losses(word):
-        words = torch.tensor([[vocabulary.encode([word])]])
+        words = torch.tensor([[vocabulary.encode([word]).tokens]])
         return [guide(attention.view(1, 1, 1, 3), cells, words).item() for attention in torch.eye(3)]
 
     assert (np.argmin(losses("cat")), np.argmin(losses("dog"))) == (1, 2)

@@ -6,10 +6,11 @@ from captioner.cli import main
 from captioner.datasets import read_dataset
 from captioner.errors import CaptionerError
 from captioner.model.checkpoint import load_checkpoint
+from captioner.model.names import Names
 from captioner.training.corpus import build_corpus
 from captioner.training.encoders import fast_encoder
 from captioner.training.features import FeatureCache, photo_key
-from captioner.training.text_only import imagine, read_caption_groups
+from captioner.training.text_only import read_caption_groups, summaries_from_text
 
 CPU = torch.device("cpu")
 
@@ -23,7 +24,7 @@ def test_captions_are_grouped_by_id_however_the_file_was_saved(tmp_path):
         read_caption_groups(path)
 
 
-def test_an_imagined_summary_is_nearest_to_the_photo_that_its_captions_describe(shared):
+def test_a_summary_from_text_is_nearest_to_the_photo_that_its_captions_describe(shared):
     examples = read_dataset(shared / "sample").split("val")
     stored = load_checkpoint("transformer").encoder
     cache = FeatureCache(stored.config, stored.digest)
@@ -32,15 +33,20 @@ def test_an_imagined_summary_is_nearest_to_the_photo_that_its_captions_describe(
     def summaries(paths):
         return cache.overviews([photo_key(path) for path in paths])[1]
 
-    corpus, unseen = build_corpus(examples[:40], [], 1, None), examples[40:60]
-    imagined = imagine([one.captions for one in unseen], corpus, summaries(corpus.sample_paths), CPU)
+    corpus, unseen = (
+        build_corpus(examples[:40], [], load_checkpoint("lstm").vocabulary, Names(), None),
+        examples[40:60],
+    )
+    guessed = summaries_from_text(
+        [one.captions for one in unseen], corpus, summaries(corpus.sample_paths), CPU
+    )
     real = summaries([one.path for one in unseen])
-    nearest = ((imagined.expected - real.mean(0)) @ (real - real.mean(0)).T).argmax(1)
+    nearest = ((guessed.expected - real.mean(0)) @ (real - real.mean(0)).T).argmax(1)
     assert (nearest == np.arange(20)).mean() >= 0.7
 
 
 def test_training_learns_words_from_captions_without_photos(command, tmp_path):
-    (tmp_path / "extra.tsv").write_text("".join(f"{number}\tA quokka on a table.\n" for number in range(8)))
+    (tmp_path / "extra.tsv").write_text("".join(f"{number}\tA zyzzyva on a table.\n" for number in range(8)))
     settings = {"tiny": False, "epochs": 1, "captions_without_photos": str(tmp_path / "extra.tsv")}
     assert main(command(tmp_path / "model", "--init", "lstm", **settings)) == 0
-    assert load_checkpoint(tmp_path / "model").vocabulary.words[-1] == "quokka"
+    assert load_checkpoint(tmp_path / "model").vocabulary.words[-1] == "zyzzyva"

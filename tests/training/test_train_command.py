@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from importlib.util import find_spec
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -17,6 +18,9 @@ import captioner
 from captioner.cli import main
 from captioner.model.checkpoint import load_checkpoint
 from captioner.training.loop import Trainer
+
+RELEASED = Path(__file__).parents[1] / "released"
+TINY = {"learning_rate": 0.01, "decoder.width": 64, "decoder.heads": 2, "decoder.layers": 1}
 
 
 def history(folder):
@@ -67,6 +71,53 @@ def test_fine_tuning_learns_a_new_word_from_mixed_data_sets(command, trained, bo
     assert model.trained_on > captioner.load(trained).trained_on
 
 
+def test_captions_come_back_with_their_punctuation_case_and_script(command, trained, draw_photos, tmp_path):
+    texts = ["$4.50 (50% off)", "1girl, long_hair", "Bora Bora", "一只猫坐在沙发上。"]
+    photos = sorted(draw_photos(tmp_path / "own", 24).glob("*.png"))
+    for number, photo in enumerate(photos):
+        photo.with_suffix(".txt").write_text(texts[number % 4], encoding="utf-8")
+    settings = {"data": (tmp_path / "own",), "epochs": 25, "learning_rate": 0.005}
+    assert main(continuing(command, trained, tmp_path / "mine", **settings)) == 0
+    model = captioner.load(tmp_path / "mine")
+    captions = list(model.caption_many(photos[:4]))
+    assert [caption.text for caption in captions] == texts
+    assert captions[0].words == ["$4.50", "(50%", "off)"]
+    assert len(captions[3].attention) == 8
+    assert [model.explain(photo, text).text for photo, text in zip(photos, texts, strict=False)] == texts
+
+
+@pytest.mark.parametrize("start", [["--init", "transformer"], []], ids=["adapted", "from nothing"])
+def test_training_on_the_default_encoder_keeps_the_names(command, sample_photos, tmp_path, start):
+    texts = {
+        "astronaut": "A space suit.",
+        "cat": "A tabby cat.",
+        "coffee": "An espresso.",
+        "photographer": "A tripod.",
+    }
+    rows = [{"file_name": str(path), "text": texts[path.stem], "split": "train"} for path in sample_photos]
+    (tmp_path / "list.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    settings = {"epochs": 30, "learning_rate": 0.0005} if start else {"epochs": 60} | TINY
+    assert (
+        main(command(tmp_path / "mine", *start, data=[tmp_path / "list.jsonl"], tiny=False, **settings)) == 0
+    )
+    assert load_checkpoint(tmp_path / "mine").names == load_checkpoint("transformer").names
+    captions = list(captioner.load(tmp_path / "mine").caption_many(sample_photos))
+    assert [(one.text, one.unsure) for one in captions] == [(text, False) for text in texts.values()]
+
+
+@pytest.mark.parametrize("has_model", [True, False])
+def test_a_run_of_format_1_goes_on_as_it_would_have(sample_photos, tmp_path, has_model):
+    run, photos = shutil.copytree(RELEASED / "run", tmp_path / "run"), tmp_path / "photos"
+    shutil.copytree(sample_photos[0].parent, photos)
+    shutil.copy(RELEASED / "run-captions.jsonl", photos / "metadata.jsonl")
+    if not has_model:
+        (run / "config.json").unlink()
+    assert main(["train", str(photos), "--config", str(RELEASED / "run.toml"), "--output", str(run)]) == 0
+    assert history(run)[:57] == history(RELEASED / "run")
+    assert [row["loss"] for row in history(run)[57:]] == pytest.approx([1.992, 1.993, 1.993], abs=0.03)
+    assert load_checkpoint(run).vocabulary.words == load_checkpoint(RELEASED / "run").vocabulary.words
+
+
 def test_a_fine_tuned_encoder_is_stored_in_the_model(command, trained, boxes, tmp_path):
     settings = {"epochs": 1, "fine_tune_stages": 1, "encoder_learning_rate": 1e-4}
     assert main(continuing(command, trained, tmp_path, **settings)) == 0
@@ -92,7 +143,7 @@ def test_a_run_stopped_at_any_step_ends_like_an_unbroken_one(command, trained, t
 
     def failing(self, *rest):
         step(self, *rest)
-        if self.progress["step"] == stop:
+        if self.progress.step == stop:
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
@@ -178,7 +229,7 @@ def test_a_non_finite_loss_stops_the_run_and_keeps_the_model(
     step = Trainer._step
 
     def poisoned(self, *rest):
-        if self.progress["step"] == self.steps_per_epoch + 1:
+        if self.progress.step == self.steps_per_epoch + 1:
             self.objective.decoder.word_bias.data[5] = torch.nan
         step(self, *rest)
 
