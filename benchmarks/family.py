@@ -31,7 +31,7 @@ MEMBERS = {
     "Transformer": ["transformer"],
     "LSTM, attention, ImageNet ResNet-50": ["lstm", "--encoder", "resnet50.a1_in1k"],
 }
-SETTINGS = "[decoder]\nwidth = 256\nheads = 4\n"
+SETTINGS = 'names = "none"\n[decoder]\nwidth = 256\nheads = 4\n'
 BASELINE = "LSTM, attention"
 PLOTTED = ("LSTM, context once", "LSTM, context at each step", BASELINE)
 BLEU, CIDER = KEYS.index("Bleu_4"), KEYS.index("CIDEr")

@@ -1,6 +1,6 @@
 """Captioning speed and memory, beside the encoder alone, BLIP-base and SmolVLM, in one run.
 
-    python benchmarks/speed.py PHOTO_FOLDER [--photos 2000] [--rivals]
+    python benchmarks/speed.py PHOTO_FOLDER [--photos 2000] [--models M ...] [--rivals]
 
 The folder's JPEGs are repeated as needed. `--rivals` needs the train extra and transformers.
 """
@@ -19,12 +19,13 @@ from PIL import Image
 import captioner
 from captioner.images import load_pixels
 from captioner.io.parallel import core_count, ordered_map
-from captioner.model.checkpoint import load_checkpoint
+from captioner.model.checkpoint import BUNDLED, load_checkpoint
 from captioner.runtime.onnx_runtime import OnnxEncoder
 
 if TYPE_CHECKING:
     import torch
 
+BLIP = "BLIP-base's architecture, random weights"
 WORDS = 11  # the length of our usual caption, with its end token
 
 
@@ -44,17 +45,17 @@ def phone_photos(photos: list[Path], folder: str) -> list[Path]:
     return sorted(Path(folder).iterdir())
 
 
-def encoder_rate(photos: list[Path]) -> float:
+def encoder_rate(photos: list[Path], model: str, count: int) -> float:
     """Pixels in memory to features, on every core, at the batch size that suits it best."""
-    encoder = OnnxEncoder(load_checkpoint("transformer").encoder)
+    encoder = OnnxEncoder(load_checkpoint(model).encoder)
     pixels = np.stack([load_pixels(photo, 224) for photo in photos[:16]])
 
     def rate(size: int) -> float:
-        work = [pixels[:size]] * (128 * core_count() // size)
+        work = [pixels[:size]] * (count * core_count() // size)
         encoder(work[0])
         return len(work) * size / seconds(lambda: sum(1 for _ in ordered_map(encoder, work, core_count())))
 
-    return max(map(rate, (4, 8, 16)))
+    return max(map(rate, (4, 16)))
 
 
 def rivals_precision() -> "torch.dtype":
@@ -96,45 +97,54 @@ def smolvlm_rate(photos: list[Path]) -> float:
     )
 
 
+def command_rates(name: str, photos: list[Path], count: int, notes: list[str]) -> dict[str, float]:
+    """Photos a second. Adds the time for one photo, and the memory, to `notes`."""
+    flags = "--model", name
+    singles = [process_cost(*CAPTIONER, "caption", photo, *flags).seconds for photo in photos[:6]]
+    tenth, whole = (folder_cost(photos, size, *flags) for size in (count // 10, count))
+    with tempfile.TemporaryDirectory() as folder:
+        phone = folder_cost(phone_photos(photos[:4], folder), count // 10, *flags)
+    notes.append(f"{name}: {statistics.median(singles[1:]):.2f} s for one photo, as a process")
+    peaks = (f"{cost.megabytes:.0f}" for cost in (whole, tenth, phone))
+    notes.append(f"{name}: peak MB on all the photos, on a tenth, and on 12 megapixels: {', '.join(peaks)}")
+    return {
+        f"{name}: command, {count:,} photos, start-up included": count / whole.seconds,
+        f"{name}: command, {count // 10} JPEGs of 12 megapixels": count // 10 / phone.seconds,
+    }
+
+
+def python_rates(name: str, photos: list[Path], count: int, notes: list[str]) -> dict[str, float]:
+    model = captioner.load(name)
+    call = statistics.median(seconds(lambda photo=photo: model.caption(photo)) for photo in photos[:20])
+    notes.append(f"{name}: {1000 * call:.0f} ms for one photo, as a call")
+    many = itertools.islice(itertools.cycle(photos), count // 4)
+    return {
+        f"{name}: caption_many": count // 4 / seconds(lambda: list(model.caption_many(many))),
+        f"{name}: encoder alone": encoder_rate(photos, name, max(count // 16, 16)),
+    }
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--photos", type=int, default=2000)
+    parser.add_argument("--models", nargs="+", default=BUNDLED)
     parser.add_argument("--rivals", action="store_true")
     arguments = parser.parse_args()
     photos, count = sorted(arguments.folder.glob("*.jpg")), arguments.photos
 
-    for name in ("lstm", "transformer"):  # prepares the models
-        process_cost(*CAPTIONER, "caption", photos[0], "--model", name)
-    single = statistics.median(process_cost(*CAPTIONER, "caption", photo).seconds for photo in photos[:5])
-    tenth, whole = folder_cost(photos, count // 10), folder_cost(photos, count)
-    lstm = folder_cost(photos, count, "--model", "lstm")
-    with tempfile.TemporaryDirectory() as folder:
-        large = phone_photos(photos[:4], folder)
-        size, phone = large[0].stat().st_size / 1e6, folder_cost(large, count // 10)
-
-    encoder = encoder_rate(photos)
-    model = captioner.load()
-    call = statistics.median(seconds(lambda photo=photo: model.caption(photo)) for photo in photos[:50])
-    many = itertools.islice(itertools.cycle(photos), count // 2)
-    ours = count / whole.seconds
-    rates = {
-        f"command, {count:,} photos, start-up included": ours,
-        "the same with lstm": count / lstm.seconds,
-        "Python, caption_many": count // 2 / seconds(lambda: list(model.caption_many(many))),
-        f"command, 12-megapixel JPEGs of {size:.1f} MB": count // 10 / phone.seconds,
-        "encoder alone": encoder,
-    }
+    rates, notes = {}, []
+    for measure, name in itertools.product((command_rates, python_rates), arguments.models):
+        rates |= measure(name, photos, count // 3 if name == "large" else count, notes)
     if arguments.rivals:
-        rates["BLIP-base's architecture, random weights"] = blip_rate(photos)
+        rates[BLIP] = blip_rate(photos)
         rates["SmolVLM-256M"] = smolvlm_rate(photos)
 
-    print(f"{core_count()} cores{'photos/s':>51}  command / this")
-    for name, rate in rates.items():
-        print(f"{name:50}{rate:8.1f}{ours / rate:10.2f}")
-    print(f"One photo: {single:.2f} s as a process, {1000 * call:.0f} ms as a call")
-    print(f"Peak memory: {whole.megabytes:.0f} MB, and {tenth.megabytes:.0f} MB on a tenth of the photos")
-    print(f"Peak memory on 12-megapixel JPEGs: {phone.megabytes:.0f} MB")
+    blip = rates.get(BLIP)
+    print(f"{core_count()} cores{'photos/s':>61}{'  times BLIP' if blip else ''}")
+    for name, rate in sorted(rates.items()):
+        print(f"{name:60}{rate:8.1f}" + (f"{rate / blip:12.1f}" if blip else ""))
+    print(*sorted(notes), sep="\n")
 
 
 if __name__ == "__main__":

@@ -41,7 +41,8 @@ def usual_recipe_seconds(examples: Sequence[Example]) -> float:
 
     from captioner.images import load_pixels
     from captioner.model.checkpoint import load_checkpoint
-    from captioner.model.vocabulary import PAD, Vocabulary, split_words
+    from captioner.model.pieces import caption_pieces
+    from captioner.model.vocabulary import PAD, Vocabulary
     from captioner.networks import build_decoder
     from captioner.runtime.torch_runtime import load_encoder
     from captioner.training.corpus import padded
@@ -56,9 +57,9 @@ def usual_recipe_seconds(examples: Sequence[Example]) -> float:
     def step(batch: Sequence[Example]) -> None:
         with torch.no_grad():
             features = encoder(torch.tensor(np.stack([load_pixels(example.path, 224) for example in batch])))
-        words = [vocabulary.encode(split_words(example.captions[0])) for example in batch]
+        words = [vocabulary.encode(caption_pieces(example.captions[0])).tokens for example in batch]
         tokens = torch.tensor(padded(words)).long()[:, None]
-        logits = decoder(tokens[..., :-1], *decoder.start(*features))[0].flatten(0, 2)
+        logits = decoder(tokens[..., :-1], *decoder.start(*features)[:2])[0].flatten(0, 2)
         torch.nn.functional.cross_entropy(logits, tokens[..., 1:].flatten(), ignore_index=PAD).backward()
         optimizer.step()
         optimizer.zero_grad()

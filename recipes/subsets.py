@@ -1,32 +1,29 @@
-"""Write the parts of the COCO subset that the bundled models end on.
+"""Write the lists of training photos that the bundled models' stages use.
 
-    python recipes/subsets.py COCO FOLDER
+    python -m recipes.subsets COCO WIDE GRAPHICS FOLDER
 
-Most of the subset's training photos are at half size, and all of those show one of COCO's categories 1 to 19:
-people, vehicles, street fixtures, birds and pets. `varied.jsonl` lists the other photos, with the val photos.
-`scarce.tsv` holds the captions without photos that name none of the 19. `five.jsonl` lists the photos that
-have several captions, which make the steadiest rewards.
+    five.jsonl     COCO's photos that have several captions, which make the steadiest rewards
+    varied.jsonl   those of them that are at full size, which cover every category
+    mix-N.jsonl    for self-critical training: five.jsonl and a different sixth of the other two data sets in each
+
+Each list has COCO's val photos too.
 """
 
 import json
 import sys
 from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 
 from PIL import Image
 
 from captioner.datasets import Example, read_dataset
-from captioner.evaluation.metrics.tokenizer import tokenize
-from captioner.evaluation.objects import ObjectNames
-from captioner.training.text_only import read_caption_groups
+from captioner.training.wording import tidied
 
-COMMON = {
-    *("person", "bicycle", "car", "motorcycle", "airplane", "bus", "train", "truck", "boat"),
-    *("traffic light", "fire hydrant", "stop sign", "parking meter", "bench", "bird", "cat", "dog", "horse"),
-}
+MIXES = 2
 
 
-def write_list(path: Path, train: Iterable[Example], val: Iterable[Example]) -> None:
+def write_list(path: Path, train: Iterable[Example], val: Iterable[Example] = ()) -> None:
     with path.open("w") as file:
         for split, examples in (("train", train), ("val", val)):
             for example in examples:
@@ -39,20 +36,13 @@ def is_halved(example: Example) -> bool:
         return max(photo.size) <= 320 and photo.size != (256, 256)
 
 
-def write_scarce(coco: Path, path: Path) -> None:
-    names = ObjectNames()
-    with path.open("w", encoding="utf-8") as file:
-        for number, group in enumerate(read_caption_groups(coco / "annotations/captions_without_photos.tsv")):
-            if not COMMON & {
-                mention.category for text in group for mention in names.mentions(tokenize(text))
-            }:
-                file.writelines(f"{number}\t{text}\n" for text in group)
-
-
 if __name__ == "__main__":
-    coco, folder = (Path(argument).absolute() for argument in sys.argv[1:])
+    coco, wide, graphics, folder = (Path(argument).absolute() for argument in sys.argv[1:])
     folder.mkdir(parents=True, exist_ok=True)
     train, val = map(read_dataset(coco).split, ("train", "val"))
-    write_list(folder / "varied.jsonl", (example for example in train if not is_halved(example)), val)
-    write_list(folder / "five.jsonl", (example for example in train if len(example.captions) > 2), val)
-    write_scarce(coco, folder / "scarce.tsv")
+    five = [example for example in tidied(train) if len(example.captions) > 1]
+    write_list(folder / "five.jsonl", five, val)
+    write_list(folder / "varied.jsonl", (example for example in five if not is_halved(example)), val)
+    others = [read_dataset(source).split("train") for source in (wide, graphics)]
+    for mix in range(MIXES):
+        write_list(folder / f"mix-{mix + 1}.jsonl", chain(five, *(own[mix::6] for own in others)), val)
