@@ -4,7 +4,7 @@
 
     five.jsonl     COCO's photos that have several captions, which make the steadiest rewards
     varied.jsonl   those of them that are at full size, which cover every category
-    mix-N.jsonl    for self-critical training: five.jsonl and a different sixth of the other two data sets in each
+    mix-N.jsonl    for self-critical training: five.jsonl and another sixth of WIDE and GRAPHICS
 
 Each list has COCO's val photos too.
 """
