@@ -112,7 +112,7 @@ def model_folder(model: str | os.PathLike[str]) -> Path:
 def bundled_on(repository: str | None) -> Checkpoint | None:
     """The best bundled model whose encoder is from this repository."""
     name = {CLIP.repository: "transformer", SIGLIP.repository: "large"}.get(repository or "")
-    return load_checkpoint(name) if name and (model_folder(name) / CONFIG).exists() else None
+    return load_checkpoint(name) if name else None
 
 
 def save_checkpoint(checkpoint: Checkpoint, folder: Path) -> None:
