@@ -43,7 +43,9 @@ def test_the_page_gives_the_commands_caption(shared, tmp_path, capsys, name):
     photo.write_bytes((shared / "formats" / name).read_bytes())
     main(["caption", str(photo)])
     answer, *_ = Actions([load()], tmp_path).show([{"path": str(photo)}], "explore", 3, "", "")
-    assert answer["results"][0]["candidates"][0]["text"] == capsys.readouterr().out.strip()
+    best = answer["results"][0]["candidates"][0]
+    mark = "(unsure) " if best["unsure"] else ""
+    assert mark + best["text"] == capsys.readouterr().out.strip()
 
 
 @pytest.mark.parametrize(
