@@ -126,6 +126,20 @@ def test_avoiding_a_word_covers_its_plural_and_the_names_that_hold_it(model):
     assert not {"cat", "cats"} & {word for one in (caption, *caption.alternatives) for word in one.words}
 
 
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"prefix": "ohwx_d0g,"},
+        {"sample": True, "temperature": 1.5},
+        {"avoid": ["cat", "cup", "man", "woman"]},
+        {"min_length": 25},
+        {"max_length": 2},
+    ],
+)
+def test_steering_the_words_does_not_make_a_known_photo_unsure(model, sample_photos, fields):
+    assert not any(caption.unsure for caption in model.caption_many(sample_photos, Options(**fields)))
+
+
 def test_min_confidence_decides_what_is_unsure(model, photo):
     confidence = model.caption(photo).confidence
     marks = [model.caption(photo, Options(min_confidence=confidence + gap)).unsure for gap in (-1e-3, 1e-3)]

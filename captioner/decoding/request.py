@@ -78,8 +78,13 @@ class Request:
                 raise UsageError("the words to avoid are all the words that the model knows")
             self._banned = np.r_[self._banned, len(SPECIAL) + np.flatnonzero(avoided)]
         self.width = options.n_best if options.sample else max(options.beam, options.n_best)
-        own = options.min_confidence
-        self.min_confidence = writer.style.min_confidence if own is None else own
+        # The model's threshold is for its likeliest caption. One that is sampled or dictated is less likely
+        # however well the model knows the photo.
+        dictated = (
+            options.sample or options.prefix or options.avoid or options.min_length > 1 or options.max_length
+        )
+        usual_threshold = 0.0 if dictated else writer.style.min_confidence
+        self.min_confidence = usual_threshold if options.min_confidence is None else options.min_confidence
 
     def plan(self, ranking: Ranking, scenes: Sequence[float] = (0,)) -> Plan:
         """For photos with these likeliest names, and these chances of being an everyday scene."""
