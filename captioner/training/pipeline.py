@@ -52,9 +52,8 @@ def train(
     identity = _identity(settings, examples + validation, photoless, initial)
     if format_1 and (saved := migration.saved_model(folder)):
         del identity["init"]
-        initial, settings = saved, replace(settings, encoder=None)
+        initial, settings = saved, replace(settings, encoder=None, freeze_vocabulary=True)
     folder.check(stored or {}, identity)
-    settings = replace(settings, freeze_vocabulary=True) if "init" not in identity else settings
     processes.wait()
 
     with folder.claimed() if processes.leads else nullcontext():

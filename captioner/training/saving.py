@@ -33,7 +33,7 @@ class ModelSaver:
     initial: Checkpoint | None
 
     def checkpoint(self) -> Checkpoint:
-        encoder, corpus = self.encoder, self.corpus
+        encoder, corpus, style = self.encoder, self.corpus, self.corpus.writer.style
         if self.inputs.tuned:
             paths = corpus.sample_paths[:TUNED_SAMPLE_PHOTOS]
             encoder = with_tuning(encoder, self.inputs.tuned, paths)
@@ -50,9 +50,7 @@ class ModelSaver:
         return Checkpoint(
             encoder=encoder,
             decoder=self.decoder.config,
-            style=replace(corpus.writer.style, min_confidence=0)
-            if not self._judged_by_names
-            else corpus.writer.style,
+            style=style if self._judged_by_names else replace(style, min_confidence=0),
             vocabulary=corpus.vocabulary,
             names=corpus.writer.names,
             start_graph=start_graph,
@@ -72,17 +70,10 @@ class ModelSaver:
 
     @cached_property
     def _inherited(self) -> Tensors:
-        if self.initial:
-            return (
-                self.initial.confidence
-                if self._judged_by_names
-                else {
-                    name: tensor
-                    for name, tensor in self.initial.confidence.items()
-                    if not name.startswith("scene")
-                }
-            )
-        return fit_agreement(self.summaries, [item.captions for item in self.corpus.sample])
+        if not self.initial:
+            return fit_agreement(self.summaries, [item.captions for item in self.corpus.sample])
+        dropped = () if self._judged_by_names else ("scene_weight", "scene_bias")
+        return {name: tensor for name, tensor in self.initial.confidence.items() if name not in dropped}
 
     @cached_property
     def _judged_by_names(self) -> bool:
