@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -34,11 +35,15 @@ class Length:
     def __call__(self, scores: np.ndarray, step: Step) -> None:
         words = self.so_far(step)
         scores[words < self.fewest, END] = -np.inf
-        for row, place in np.argwhere(words + self.widths.max() > self.most):
+        for row, place in np.argwhere(words + self._widest > self.most):
             scores[row, place, self.widths[step.photos[row]] > self.most - words[row, place]] = -np.inf
 
     def so_far(self, step: Step) -> np.ndarray:
         return self.widths[step.photos[:, None, None], step.history].sum(-1)
+
+    @cached_property
+    def _widest(self) -> int:
+        return int(self.widths.max())
 
 
 @dataclass(frozen=True)

@@ -93,7 +93,9 @@ class Request:
         form_widths = np.array([len(form.split()) for form in forms], np.int8).reshape(shape)
         widths = np.hstack([np.tile(self._vocabulary.widths, (len(offered), 1)), form_widths])
         length = Length(widths=widths, fewest=self.options.min_length, most=self._max_length)
-        banned_forms = built_on(self._avoided, forms).reshape(shape) | (form_widths == 0)
+        banned_forms = form_widths == 0
+        if self._avoided:
+            banned_forms |= built_on(self._avoided, forms).reshape(shape)
         filters: list[Filter] = [Ban(self._banned, banned_forms), length]
         if self.options.grammar and self._writer.grammar:
             filters.append(Grammatical(self._writer.grammar, length))
