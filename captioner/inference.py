@@ -4,8 +4,11 @@ import io
 import os
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 from itertools import chain
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -14,9 +17,11 @@ from captioner.decoding.request import Request, Writer
 from captioner.decoding.search import Decoder, Hypothesis, search
 from captioner.errors import CaptionerError, DamagedGraphError, PhotoError, UsageError
 from captioner.images import Photo, load_pixels
+from captioner.images.regions import Region
 from captioner.io.parallel import batches, core_count, ordered_map
 from captioner.model.checkpoint import BUNDLED, Checkpoint, load_checkpoint
 from captioner.model.confidence import confidence, scene_chance, screened_out
+from captioner.model.keywords import keywords
 from captioner.model.names import Ranking
 from captioner.model.pieces import plain_words
 from captioner.results import Caption
@@ -27,24 +32,49 @@ HYPOTHESES_IN_A_BATCH = 48
 MERGED_SPREAD = 0.8  # in cells
 
 
-def load(model: str | os.PathLike[str] | None = None, device: str = "cpu") -> "Captioner":
+def load(
+    model: str | os.PathLike[str] | None = None, device: str = "cpu", *, threads: int | None = None
+) -> "Captioner":
     """Open a bundled model ("transformer", the default, "large" or "lstm") or a model folder.
 
     "cpu" runs on ONNX Runtime. "cuda", "mps" and "torch" (the CPU in float32) need PyTorch.
+    `threads` is how many cores the model keeps busy; by default, all that the process may use.
     """
+    if threads is not None and not (isinstance(threads, int) and threads >= 1):
+        raise UsageError(f"threads must be a whole number from 1 up, not {threads!r}")
     name = BUNDLED[0] if model is None else model
     checkpoint = load_checkpoint(name)
     try:
-        return Captioner(os.fspath(name), checkpoint, *open_runtime(checkpoint, device))
+        runtime = open_runtime(checkpoint, device, threads)
+        return Captioner(os.fspath(name), checkpoint, *runtime, device=device, threads=threads)
     except DamagedGraphError as error:
         raise CaptionerError(f"{name}: {error}") from error
 
 
-class Captioner:
-    """A loaded model. Threads may share it."""
+def _load_again(source: str, name: str, digest: str, device: str, threads: int | None) -> "Captioner":
+    model = load(source, device, threads=threads)
+    if model.digest != digest:
+        raise CaptionerError(f"{name} is not the model that was pickled: its files have changed since")
+    model.name = name
+    return model
 
-    def __init__(self, name: str, checkpoint: Checkpoint, encode: Encode, decoder: Decoder) -> None:
+
+class Captioner:
+    """A loaded model. Threads may share it, and it can be pickled for other processes."""
+
+    def __init__(
+        self,
+        name: str,
+        checkpoint: Checkpoint,
+        encode: Encode,
+        decoder: Decoder,
+        *,
+        device: str = "cpu",
+        threads: int | None = None,
+    ) -> None:
         self.name = name
+        self._source = name if name in BUNDLED else os.fspath(Path(name).absolute())
+        self._device, self._threads = device, threads
         self.digest = checkpoint.digest
         self.has_attention = checkpoint.decoder.has_attention
         self._encode, self._decoder = encode, decoder
@@ -55,14 +85,27 @@ class Captioner:
         self._fingerprints = checkpoint.trained_on
         self._confidence = checkpoint.confidence
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle says where the model is, and the process that opens it loads its own."""
+        return _load_again, (self._source, self.name, self.digest, self._device, self._threads)
+
+    @property
+    def threads(self) -> int:
+        return self._threads or core_count()
+
     @cached_property
     def trained_on(self) -> frozenset[int]:
         """The fingerprints of the training photos."""
         return frozenset(self._fingerprints.tolist())
 
-    def caption(self, photo: Photo, options: Options = DEFAULTS) -> Caption:
-        """Describe a file, its bytes, a PIL image or an array. Raises PhotoError if it cannot be read."""
-        return self._describe_one(photo, Request(options, self._writer))
+    def caption(
+        self, photo: Photo, options: Options = DEFAULTS, *, region: Sequence[float] | None = None
+    ) -> Caption:
+        """Describe a file, its bytes, a PIL image or an array. Raises PhotoError if it cannot be read.
+
+        With `region`, (left, top, right, bottom) as fractions of the upright photo, describe only that.
+        """
+        return self._describe_one(photo, Request(options, self._writer), region)
 
     def caption_many(self, photos: Iterable[Photo], options: Options = DEFAULTS) -> Iterator[Caption]:
         """Describe photos lazily and in order, on all cores. Raises PhotoError on reaching a bad one."""
@@ -75,23 +118,28 @@ class Captioner:
         if isinstance(photos, str | os.PathLike | bytes | bytearray | io.IOBase):
             raise UsageError("expected several photos, and not one; put it in a list")
         request = Request(options, self._writer)
-
-        def describe(batch: list[Photo]) -> list[Caption | PhotoError]:
-            loaded = [self._try_loading(photo) for photo in batch]
-            good = [pixels for pixels in loaded if isinstance(pixels, np.ndarray)]
-            captions = iter(self._describe(good, request) if good else ())
-            return [outcome if isinstance(outcome, PhotoError) else next(captions) for outcome in loaded]
-
         # Each worker takes a batch from file to caption, so no core waits for another's stage.
         size = max(1, HYPOTHESES_IN_A_BATCH // max(request.width, 3))
-        return chain.from_iterable(ordered_map(describe, batches(photos, size), core_count()))
+        describe = partial(self._try_batch, request)
+        return chain.from_iterable(ordered_map(describe, batches(photos, size), self.threads))
 
-    def explain(self, photo: Photo, text: str) -> Caption:
+    def try_batch(self, photos: Sequence[Photo], options: Options = DEFAULTS) -> list[Caption | PhotoError]:
+        """Like `try_many`, as one batch in the calling thread, for a program with workers of its own."""
+        return self._try_batch(Request(options, self._writer), photos)
+
+    def explain(self, photo: Photo, text: str, *, region: Sequence[float] | None = None) -> Caption:
         """Where the model looks for each word of your sentence. A word that it lacks has probability 0."""
         length = len(plain_words(text))
         if not 1 <= length <= MAX_WORDS:
             raise UsageError(f"the sentence must have from 1 to {MAX_WORDS} words, not {length}")
-        return self._describe_one(photo, Request(Options(beam=1, prefix=text), self._writer, whole=True))
+        request = Request(Options(beam=1, prefix=text), self._writer, whole=True)
+        return self._describe_one(photo, request, region)
+
+    def _try_batch(self, request: Request, photos: Sequence[Photo]) -> list[Caption | PhotoError]:
+        loaded = [self._try_loading(photo) for photo in photos]
+        good = [pixels for pixels in loaded if isinstance(pixels, np.ndarray)]
+        captions = iter(self._describe(good, request) if good else ())
+        return [outcome if isinstance(outcome, PhotoError) else next(captions) for outcome in loaded]
 
     def _try_loading(self, photo: Photo) -> np.ndarray | PhotoError:
         try:
@@ -105,8 +153,11 @@ class Captioner:
         """For photos that have been through the encoder already."""
         return self._decode(cells, summaries, Request(options, self._writer), summaries)
 
-    def _describe_one(self, photo: Photo, request: Request) -> Caption:
-        return self._describe([load_pixels(photo, self._geometry.size)], request)[0]
+    def _describe_one(self, photo: Photo, request: Request, edges: Sequence[float] | None) -> Caption:
+        if edges is None:
+            return self._describe([load_pixels(photo, self._geometry.size)], request)[0]
+        region = Region.of(edges)
+        return _placed(self._describe([region.pixels(photo, self._geometry.size)], request)[0], region)
 
     def _describe(self, pixels: Sequence[np.ndarray], request: Request) -> list[Caption]:
         stacked = np.stack(pixels)
@@ -142,6 +193,7 @@ class Captioner:
             attention=self._maps(wording.attention) if self.has_attention else None,
             context=summary.copy(),
             alternatives=tuple(self._caption([other], request, summary, ranking) for other in others),
+            keywords=[] if blank else keywords(self._writer.names, ranking, wording.text),
         )
 
     def _maps(self, attention: np.ndarray) -> np.ndarray:
@@ -153,6 +205,14 @@ class Captioner:
         spread = np.exp(-(((places[:, None] - places) / MERGED_SPREAD) ** 2) / 2)
         spread /= spread.sum(0)
         return spread @ maps @ spread.T
+
+
+def _placed(caption: Caption, region: Region) -> Caption:
+    return replace(
+        caption,
+        attention=None if caption.attention is None else region.placed(caption.attention),
+        alternatives=tuple(_placed(other, region) for other in caption.alternatives),
+    )
 
 
 def _raised(outcome: Caption | PhotoError) -> Caption:

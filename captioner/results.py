@@ -22,3 +22,5 @@ class Caption:
     """The encoder's one-vector summary of the photo."""
     alternatives: tuple["Caption", ...] = field(default=(), repr=False)
     """The runners-up, best first, when more than one caption was asked for."""
+    keywords: list[str] = field(default_factory=list)
+    """Up to ten words for the things, the place and the medium, best first."""

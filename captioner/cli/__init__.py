@@ -12,9 +12,11 @@ from captioner.errors import CaptionerError, UsageError
 
 COMMANDS = {
     "caption": "describe photos or folders of photos",
+    "search": "find photos by words, or by a photo like them",
     "evaluate": "score a model or a results file on a data set",
     "train": "train a model, or adapt one to your own photos",
     "demo": "explore captions and attention in a browser",
+    "serve": "caption photos over HTTP",
 }
 INTERRUPTED = 130
 

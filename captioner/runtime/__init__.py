@@ -24,11 +24,11 @@ def require_training_extra(purpose: str, modules: tuple[str, ...] = ("torch", "t
         )
 
 
-def open_runtime(checkpoint: Checkpoint, device: str) -> tuple[Encode, Decoder]:
+def open_runtime(checkpoint: Checkpoint, device: str, threads: int | None = None) -> tuple[Encode, Decoder]:
     if device == "cpu":
         from captioner.runtime.onnx_runtime import OnnxEncoder, open_decoder
 
-        return OnnxEncoder(checkpoint.encoder), open_decoder(checkpoint)
+        return OnnxEncoder(checkpoint.encoder, threads), open_decoder(checkpoint)
     require_training_extra(f"the device {device!r}")
     from captioner.runtime import torch_runtime
 

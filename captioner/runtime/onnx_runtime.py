@@ -16,10 +16,11 @@ ENCODER_THREADS = 4
 class OnnxEncoder:
     """A lone call gets help from idle cores. For many photos, call it from a thread for each core."""
 
-    def __init__(self, stored: StoredEncoder) -> None:
+    def __init__(self, stored: StoredEncoder, threads: int | None = None) -> None:
         path = prepared("encoder", stored.digest, lambda: _build_encoder(stored))
         # Integer sums are the same however they are shared out, and float ones are not.
-        threads = min(core_count(), ENCODER_THREADS) if stored.calibration or stored.config.int8_rows else 1
+        is_integer = stored.calibration or stored.config.int8_rows
+        threads = min(threads or core_count(), ENCODER_THREADS) if is_integer else 1
         self._one_at_a_time = not stored.calibration
         self._session = open_session(path, session_options(threads))
 
