@@ -15,7 +15,7 @@ from captioner.library import folder
 from captioner.results import Caption
 
 
-def make_caption(text, unsure=False, alternatives=(), context=(1,)):
+def make_caption(text, unsure=False, alternatives=(), context=(1,), keywords=()):
     words = text.rstrip(".").split()
     return Caption(
         text=text,
@@ -26,6 +26,7 @@ def make_caption(text, unsure=False, alternatives=(), context=(1,)):
         attention=np.full((len(words), 2, 2), 0.25),
         context=np.array(context, np.float32),
         alternatives=tuple(make_caption(other) for other in alternatives),
+        keywords=list(keywords),
     )
 
 
@@ -34,6 +35,7 @@ class FakeModel:
 
     has_attention = True
     digest = "fake"
+    keywords = ("café",)
 
     def __init__(self):
         self.seen = []
@@ -42,8 +44,9 @@ class FakeModel:
         self.seen.append(os.path.basename(photo))  # noqa: PTH119
         red = load_pixels(photo, 4)[0, 0, 0]
         others = [f"Choice {rank}." for rank in range(2, options.n_best + 1)]
+        text = f"{options.prefix or 'A café'} {red}."
         return make_caption(
-            f"{options.prefix or 'A café'} {red}.", bool(red == 0), others, np.arange(256) == red
+            text, bool(red == 0), others, np.arange(256) == red, [*self.keywords, f"red {red}"]
         )
 
     def try_many(self, photos, options):

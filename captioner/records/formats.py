@@ -16,6 +16,7 @@ from captioner.records.names import coco_id, name_hash
 from captioner.records.record import UNSURE_MARK, Record
 from captioner.records.tables import Table, trimmed
 from captioner.records.text import LineError, encode, guarded, one_line, unguarded
+from captioner.results import record_fields
 
 Row = tuple[int, int, Record]
 """The lines that a record spans, as in a slice, and the record."""
@@ -28,8 +29,8 @@ class Format:
     head = ""
     tail = ""
 
-    def __init__(self, n_best: int = 1) -> None:
-        self.n_best = n_best
+    def __init__(self, n_best: int = 1, keywords: bool = False) -> None:
+        self.n_best, self.keywords = n_best, keywords
 
     def key(self, name: str) -> str:
         """The name as it reads back."""
@@ -138,13 +139,14 @@ class JsonLines(Format):
         return {"file_name": name}
 
     def _fields(self, record: Record) -> dict[str, Any]:
-        fields = self._identity(str(record.name))
-        fields |= {self.text_field: record.text, "confidence": record.confidence, "unsure": record.unsure}
-        if self.n_best > 1:
-            fields["alternatives"] = [
-                {self.text_field: text, "confidence": confidence} for text, confidence in record.alternatives
-            ]
-        return fields
+        return self._identity(str(record.name)) | record_fields(
+            text=record.text,
+            confidence=record.confidence,
+            unsure=record.unsure,
+            alternatives=record.alternatives if self.n_best > 1 else None,
+            keywords=(record.keywords or ()) if self.keywords else None,
+            text_field=self.text_field,
+        )
 
     def _rows(self, values: Iterable[tuple[int, Any]]) -> Iterator[Row]:
         recognised = False  # once a first record has shown the file to be ours, edits are read leniently
@@ -181,8 +183,8 @@ class Coco(JsonLines):
     text_field = "caption"
     _identity_fields = ("file_name", "image_id")
 
-    def __init__(self, n_best: int = 1) -> None:
-        super().__init__(n_best)
+    def __init__(self, n_best: int = 1, keywords: bool = False) -> None:
+        super().__init__(n_best, keywords)
         self._names_by_id: dict[int, str] = {}
         self._ids_by_name: dict[str, int] = {}
 
@@ -215,8 +217,8 @@ class Csv(Format):
 
     name = "csv"
 
-    def __init__(self, n_best: int = 1) -> None:
-        super().__init__(n_best)
+    def __init__(self, n_best: int = 1, keywords: bool = False) -> None:
+        super().__init__(n_best, keywords)
         ranked = [f"{title}_{rank}" for rank in range(2, n_best + 1) for title in ("text", "confidence")]
         # `unsure` is last because, unlike a number or a sentence, it shows when it has been cut short.
         self._titles = ["file_name", "text", "confidence", *ranked, "unsure"]

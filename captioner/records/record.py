@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from captioner.results import Caption
+from captioner.results import Caption, rounded
 
 UNSURE_MARK = "(unsure) "
 
@@ -23,11 +23,21 @@ class Record(NamedTuple):
     """nocaps' in_domain, near_domain or out_domain."""
     is_copied: bool = False
     """It was read with an empty confidence, which marks a person's text from another file."""
+    keywords: tuple[str, ...] | None = None
+    """None where nothing is said of them, which differs from having none."""
 
     @classmethod
     def of(cls, name: str, caption: Caption) -> "Record":
-        others = tuple((other.text, round(other.confidence, 4)) for other in caption.alternatives)
-        return cls(name, None, (caption.text,), None, caption.unsure, round(caption.confidence, 4), others)
+        others = tuple((other.text, rounded(other.confidence)) for other in caption.alternatives)
+        return cls(
+            name=name,
+            id=None,
+            captions=(caption.text,),
+            unsure=caption.unsure,
+            confidence=rounded(caption.confidence),
+            alternatives=others,
+            keywords=tuple(caption.keywords),
+        )
 
     @property
     def text(self) -> str:
