@@ -5,7 +5,7 @@ import os
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -30,6 +30,7 @@ from captioner.runtime import Encode, open_runtime
 DEFAULTS = Options()
 HYPOTHESES_IN_A_BATCH = 48
 MERGED_SPREAD = 0.8  # in cells
+UNPICKLED_MODELS_KEPT = 4
 
 
 def load(
@@ -46,11 +47,13 @@ def load(
     checkpoint = load_checkpoint(name)
     try:
         runtime = open_runtime(checkpoint, device, threads)
-        return Captioner(os.fspath(name), checkpoint, *runtime, device=device, threads=threads)
     except DamagedGraphError as error:
         raise CaptionerError(f"{name}: {error}") from error
+    source = os.fspath(name if name in BUNDLED else Path(name).resolve())
+    return Captioner(os.fspath(name), checkpoint, *runtime, source=source, device=device, threads=threads)
 
 
+@lru_cache(UNPICKLED_MODELS_KEPT)  # a pool of processes is sent the model again with every task
 def _load_again(source: str, name: str, digest: str, device: str, threads: int | None) -> "Captioner":
     model = load(source, device, threads=threads)
     if model.digest != digest:
@@ -69,11 +72,12 @@ class Captioner:
         encode: Encode,
         decoder: Decoder,
         *,
+        source: str | None = None,
         device: str = "cpu",
         threads: int | None = None,
     ) -> None:
         self.name = name
-        self._source = name if name in BUNDLED else os.fspath(Path(name).absolute())
+        self._source = source or name
         self._device, self._threads = device, threads
         self.digest = checkpoint.digest
         self.has_attention = checkpoint.decoder.has_attention

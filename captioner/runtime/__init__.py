@@ -33,6 +33,8 @@ def open_runtime(checkpoint: Checkpoint, device: str, threads: int | None = None
     from captioner.runtime import torch_runtime
 
     found = torch_runtime.find_device(device)
+    if threads:
+        torch_runtime.torch.set_num_threads(threads)  # PyTorch has one setting for the whole process
     return (
         torch_runtime.TorchEncoder(torch_runtime.load_encoder(checkpoint.encoder), found),
         torch_runtime.TorchDecoder(torch_runtime.load_decoder(checkpoint), found),

@@ -1,6 +1,10 @@
 """The default runtime: ONNX Runtime on the CPU, with no PyTorch."""
 
+import ctypes
+import os
 from pathlib import Path
+from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 
@@ -12,23 +16,47 @@ from captioner.runtime.sessions import open_session, prepared, session_options
 
 ENCODER_THREADS = 4
 
+_with_threads: "WeakSet[OnnxEncoder]" = WeakSet()
+
 
 class OnnxEncoder:
     """A lone call gets help from idle cores. For many photos, call it from a thread for each core."""
 
     def __init__(self, stored: StoredEncoder, threads: int | None = None) -> None:
-        path = prepared("encoder", stored.digest, lambda: _build_encoder(stored))
+        self._path = prepared("encoder", stored.digest, lambda: _build_encoder(stored))
         # Integer sums are the same however they are shared out, and float ones are not.
         is_integer = stored.calibration or stored.config.int8_rows
-        threads = min(threads or core_count(), ENCODER_THREADS) if is_integer else 1
+        self._threads = min(threads or core_count(), ENCODER_THREADS) if is_integer else 1
         self._one_at_a_time = not stored.calibration
-        self._session = open_session(path, session_options(threads))
+        self._session: Any = None
+        self._open()
 
     def __call__(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        self._open()
         # A lone photo's floats stay in the core's cache, and are summed in one order whatever the batch.
         parts = pixels[:, None] if self._one_at_a_time else [pixels]
         cells, summaries = zip(*(self._session.run(None, {"pixels": part}) for part in parts), strict=True)
         return np.concatenate(cells), np.concatenate(summaries)
+
+    def _open(self) -> None:
+        if self._session is None:
+            self._session = open_session(self._path, session_options(self._threads))
+            if self._threads > 1:
+                _with_threads.add(self)
+
+    def abandon_session(self) -> None:
+        """A fork copies no threads. Freeing the session, even at exit, would wait for them for ever."""
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._session))
+        self._session = None
+
+
+def _after_fork() -> None:
+    while _with_threads:
+        _with_threads.pop().abandon_session()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 class OnnxDecoder:
