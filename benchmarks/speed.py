@@ -2,13 +2,14 @@
 
     python benchmarks/speed.py PHOTO_FOLDER [--photos 2000] [--models M ...] [--rivals]
 
-The folder's JPEGs are repeated as needed. `--rivals` needs the train extra and transformers.
+The folder's JPEGs are repeated as needed. `--rivals` needs the train and hub extras.
 """
 
 import argparse
 import itertools
 import statistics
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -25,7 +26,10 @@ from captioner.runtime.onnx_runtime import OnnxEncoder
 if TYPE_CHECKING:
     import torch
 
-BLIP = "BLIP-base's architecture, random weights"
+BLIP = {
+    "float": "BLIP-base's architecture: float, PyTorch",
+    "int8": "BLIP-base's architecture: int8, ONNX Runtime",
+}
 WORDS = 11  # the length of our usual caption, with its end token
 
 
@@ -67,19 +71,31 @@ def rivals_precision() -> "torch.dtype":
     return half_precision(torch.device("cpu")) or torch.float32
 
 
-def blip_rate(photos: list[Path]) -> float:
+def blip_rates(photos: list[Path]) -> dict[str, float]:
+    """Pixels in memory to tokens, greedily. Loading the photos is not counted against it."""
+    import blip
     import torch
-    from transformers import BlipConfig, BlipForConditionalGeneration
 
-    config = BlipConfig(text_config={"num_attention_heads": 12})
-    model = BlipForConditionalGeneration(config).to(rivals_precision()).eval()
-    pixels = np.stack([load_pixels(photo, 384) for photo in photos[:8]])
-    batch = (torch.tensor(pixels).permute(0, 3, 1, 2) / 127.5 - 1).to(model.dtype)
+    blip.check()
+    model = blip.blip_base()
+    pixels = np.stack([load_pixels(photo, 384) for photo in photos[:8]]).transpose(0, 3, 1, 2)
+    pixels = pixels.astype(np.float32) / 127.5 - 1
+    quantized = blip.OnnxBlip(model)
 
-    def caption() -> None:
-        model.generate(batch, min_new_tokens=WORDS, max_new_tokens=WORDS)
+    def int8_rate(size: int) -> float:
+        work = [pixels[:size]] * core_count()
+        with ThreadPoolExecutor(core_count()) as pool:
 
-    return len(batch) / min(seconds(caption) for _ in range(2))
+            def caption() -> None:
+                list(pool.map(lambda batch: list(quantized.greedy(batch, WORDS)), work))
+
+            return len(work) * len(work[0]) / min(seconds(caption) for _ in range(3))
+
+    int8 = max(map(int8_rate, (4, 8)))
+    batch = torch.tensor(pixels).to(model.to(rivals_precision()).dtype)
+    lengths = {"min_new_tokens": WORDS, "max_new_tokens": WORDS}
+    floats = len(batch) / min(seconds(lambda: model.generate(batch, **lengths)) for _ in range(2))
+    return {BLIP["float"]: floats, BLIP["int8"]: int8}
 
 
 def smolvlm_rate(photos: list[Path]) -> float:
@@ -128,7 +144,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--photos", type=int, default=2000)
-    parser.add_argument("--models", nargs="+", default=BUNDLED)
+    parser.add_argument("--models", nargs="*", default=BUNDLED)
     parser.add_argument("--rivals", action="store_true")
     arguments = parser.parse_args()
     photos, count = sorted(arguments.folder.glob("*.jpg")), arguments.photos
@@ -137,13 +153,15 @@ def main() -> None:
     for measure, name in itertools.product((command_rates, python_rates), arguments.models):
         rates |= measure(name, photos, count // 3 if name == "large" else count, notes)
     if arguments.rivals:
-        rates[BLIP] = blip_rate(photos)
+        rates |= blip_rates(photos)
         rates["SmolVLM-256M"] = smolvlm_rate(photos)
 
-    blip = rates.get(BLIP)
-    print(f"{core_count()} cores{'photos/s':>61}{'  times BLIP' if blip else ''}")
+    blip = {kind: rates[name] for kind, name in BLIP.items() if name in rates}
+    print(
+        f"{core_count()} cores".ljust(60) + "photos/s" + "".join(f"{f'x {kind} BLIP':>14}" for kind in blip)
+    )
     for name, rate in sorted(rates.items()):
-        print(f"{name:60}{rate:8.1f}" + (f"{rate / blip:12.1f}" if blip else ""))
+        print(f"{name:60}{rate:8.1f}" + "".join(f"{rate / theirs:14.1f}" for theirs in blip.values()))
     print(*sorted(notes), sep="\n")
 
 
