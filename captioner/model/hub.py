@@ -21,8 +21,9 @@ def hub_file(repository: str, revision: str | None, name: str = WEIGHTS, sha256:
     """
     size = ""
     for pinned in PRETRAINED:
-        if (pinned.repository, pinned.revision, WEIGHTS) == (repository, revision, name):
-            sha256, size = pinned.sha256, f" ({pinned.megabytes} MB)"
+        for file in (pinned.weights, pinned.text.weights, pinned.text.tokenizer):
+            if (pinned.repository, pinned.revision, file.name) == (repository, revision, name):
+                sha256, size = file.sha256, f" ({file.megabytes} MB)"
     path = _local_or_downloaded(repository, revision, name, size)
     if sha256 and sha256_of(path) != sha256:
         raise CaptionerError(

@@ -89,3 +89,9 @@ def rebuilt(model: onnx.ModelProto, nodes: list[onnx.NodeProto], constants: dict
     result.graph.initializer.extend(tensor for tensor in model.graph.initializer if tensor.name in used)
     result.graph.initializer.extend(numpy_helper.from_array(value, name) for name, value in constants.items())
     return result.SerializeToString()
+
+
+def with_metadata(graph: bytes, **texts: str) -> bytes:
+    model = onnx.load_from_string(graph)
+    helper.set_model_props(model, texts)
+    return model.SerializeToString()

@@ -124,6 +124,25 @@ def quantize_rows(model: onnx.ModelProto) -> bytes:
     return rebuilt(model, nodes, constants)
 
 
+def quantize_table(model: onnx.ModelProto, name: str) -> None:
+    """Turn a table whose rows are looked up into int8, each row with a scale of its own."""
+    graph = model.graph
+    table = next(tensor for tensor in graph.initializer if tensor.name == name)
+    rows = numpy_helper.to_array(table)
+    scales = np.abs(rows).max(1, keepdims=True) / 127 + 1e-20
+    table.CopyFrom(numpy_helper.from_array(np.rint(rows / scales).astype(np.int8), name))
+    graph.initializer.append(numpy_helper.from_array(scales, f"{name}.scales"))
+    place, lookup = next((place, node) for place, node in enumerate(graph.node) if name in node.input)
+    found, lookup.output[0] = lookup.output[0], f"{name}.integers"
+    following = [
+        helper.make_node("Cast", [f"{name}.integers"], [f"{name}.floats"], to=onnx.TensorProto.FLOAT),
+        helper.make_node("Gather", [f"{name}.scales", lookup.input[1]], [f"{name}.scale"]),
+        helper.make_node("Mul", [f"{name}.floats", f"{name}.scale"], [found]),
+    ]
+    for node in reversed(following):
+        graph.node.insert(place + 1, node)
+
+
 def _pool_by_convolution(
     node: onnx.NodeProto, statistics: np.ndarray, weights: dict[str, onnx.TensorProto]
 ) -> None:
