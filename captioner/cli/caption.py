@@ -31,6 +31,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="write each caption beside its photo; may be repeated",
     )
+    add("--keywords", action="store_true", help="add keywords to records and XMP, beside a person's own")
+    add("--template", metavar="TEXT", help='shape txt sidecars, as in "ohwx_d0g, {caption} {keywords}"')
     add("--attention", type=Path, metavar="DIR", help="draw where the model looked for each word")
     add("--overwrite", action="store_true", help="caption these photos again, and replace their text")
     add("--keep-unsure", action="store_true", help="write sidecars for captions that are marked unsure too")
@@ -58,6 +60,8 @@ def run(arguments: argparse.Namespace) -> int:
             output=None if arguments.output == Path("-") else arguments.output,
             format=arguments.format,
             sidecar=arguments.sidecar,
+            keywords=arguments.keywords,
+            template=arguments.template,
             attention=arguments.attention,
             overwrite=arguments.overwrite,
             keep_unsure=arguments.keep_unsure,

@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 
 from captioner.library.history import History
 from captioner.library.places import Photo, Place
+from captioner.records.keywords import Keywords
 from captioner.records.record import Record
+from captioner.records.template import Shape
 
 _NOTHING = Record(None, None, ())
 
@@ -25,6 +27,19 @@ class Choice:
     """Places with different texts by people, which all stay."""
     held_back: bool = False
     """The caption is unsure, so no sidecar gets it."""
+
+    # The rest is for `Tagger` to fill.
+    found: Keywords | None = None
+    """The photo's keywords: its record's, or else the model's."""
+    follows_record: bool = False
+    """They were in the record before this run, where a person may have edited them."""
+    doubts_keywords: bool = False
+    """The model is unsure of a photo that has other text, so its keywords are not used."""
+    keywords: dict[Place, Keywords] = field(default_factory=dict)
+    """To take the place of those that we added there before."""
+    shapes: dict[Place, Shape] = field(default_factory=dict)
+    unshaped: bool = False
+    """A person's sidecar stays as it is, without the template."""
 
 
 @dataclass(frozen=True)

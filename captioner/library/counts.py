@@ -16,7 +16,7 @@ class Counts:
 
     captioned: int = 0
     done: int = 0
-    """Photos that needed no model."""
+    """Photos that needed no new caption."""
     failed: int = 0
     passed_over: Counter[str] = field(default_factory=Counter)
     """Files that are not photos, by kind."""
@@ -25,7 +25,11 @@ class Counts:
     given_sidecar: int = 0
     """Of those done, the ones whose missing sidecar was written from a caption that they had."""
     updated: int = 0
-    """Of those done, the ones whose other files followed a correction or a new name."""
+    """Of those done, the ones whose other files followed a correction, a new name or a new template."""
+    given_keywords: int = 0
+    """Of those done, the ones that kept their text and got keywords."""
+    unshaped: int = 0
+    """Photos whose sidecar is a person's, and so was left without the template."""
     from_sidecars: int = 0
     """New records that hold a person's text from another file, and not the model's."""
     conflicts: int = 0
@@ -40,7 +44,13 @@ class Counts:
         parts = [
             _part(self.captioned, "captioned", {"unsure": self.unsure}),
             _part(
-                self.done, "already done", {"given a sidecar": self.given_sidecar, "updated": self.updated}
+                self.done,
+                "already done",
+                {
+                    "given a sidecar": self.given_sidecar,
+                    "given keywords": self.given_keywords,
+                    "updated": self.updated,
+                },
             ),
             _part(self.failed, "failed", {}),
             _part(self.passed_over.total(), "passed over", dict([*common, ("other", rest)])),
@@ -48,6 +58,7 @@ class Counts:
         notes = {
             "recorded with a person's text in place of the model's": self.from_sidecars,
             "with different texts by people, all kept": self.conflicts,
+            "with a person's sidecar, left without the template": self.unshaped,
             f"replaced text{'' if self.saved == 1 else 's'} saved in {shown(str(self.saved_in))}": self.saved,
         }
         return "; ".join([", ".join(parts), *_counted(notes)])

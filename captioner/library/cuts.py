@@ -7,6 +7,7 @@ from captioner.library.history import History
 from captioner.library.inputs import Inputs
 from captioner.library.places import Recording
 from captioner.library.saved import SavedTexts
+from captioner.records.formats import Text
 from captioner.records.text import encode
 
 
@@ -45,5 +46,9 @@ def _starts_of_captions(
         if line.startswith(end) and line != end:
             # A person too may shorten a finished line, but not within a word.
             shortened = read and read.text and read.text != record.text and record.text.startswith(read.text)
+            if read and isinstance(output.layout, Text) and output.layout.keywords:  # they end the line
+                shortened = shortened or (
+                    read.text == record.text and read.keywords != tuple(record.keywords or ())
+                )
             next_character = line[len(end) :].decode(errors="replace")[0]
             yield not (was_finished and shortened and not next_character.isalnum())

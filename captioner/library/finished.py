@@ -60,5 +60,5 @@ class FinishedPhotos:
         if (recording := self._recording) and (
             record := recording.output.records.get(recording.names.key(name))
         ):
-            recorded = zlib.crc32(encode(record.text), 1 + record.unsure)
+            recorded = zlib.crc32(encode(record.text + "\t".join(record.keywords or ())), 1 + record.unsure)
         return hash((photo_stamp, sidecars, recorded))  # of integers, so the same in every process

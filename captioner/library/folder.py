@@ -24,9 +24,11 @@ from captioner.library.moves import Fetcher, Tracker
 from captioner.library.places import Recording
 from captioner.library.record_names import RecordNames
 from captioner.library.saved import SavedTexts
+from captioner.library.tagging import Tagger
 from captioner.records.formats import FORMATS, FORMATS_BY_SUFFIX, Alone, Format
 from captioner.records.output import OutputFile, Stream
-from captioner.records.sidecars import KINDS
+from captioner.records.sidecars import KINDS, TEXT_KINDS
+from captioner.records.template import Template
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +44,8 @@ def caption_folder(
     output: AnyPath | None = None,
     format: str | None = None,
     sidecar: str | Iterable[str] = (),
+    keywords: bool = False,
+    template: str | None = None,
     attention: AnyPath | None = None,
     overwrite: bool = False,
     keep_unsure: bool = False,
@@ -56,7 +60,10 @@ def caption_folder(
     kinds = list(dict.fromkeys([sidecar] if isinstance(sidecar, str) else sidecar))
     file, pictures = (None if path is None else Path(path) for path in (output, attention))
     _check(given, file, kinds, pictures, shard)
-    layout = _layout(format, file, options, is_alone(given))
+    layout = _layout(format, file, options, keywords, is_alone(given))
+    shape = _template(template, kinds, prints_text=not file and layout.name == "text")
+    if keywords and kinds and not (file or shape or "xmp" in kinds):
+        log.warning('keywords go into a %s sidecar only through --template "{caption} {keywords}"', kinds[0])
     inputs, counts = find_inputs(given, shard, file), Counts()
     with ExitStack() as held:
         destination = _open_output(layout, file, inputs, held)
@@ -65,12 +72,14 @@ def caption_folder(
         catalogue = held.enter_context(Catalogue(lasting=bool(recording or kinds) or not is_alone(given)))
         if recording:
             mend(recording, inputs, catalogue, saved)
+            recording.output.widen()
         lookup, tracker = SidecarLookup(catalogue), Tracker(catalogue)
+        chooser = Chooser(overwrite, keep_unsure, tracker.is_replaced)
         finished = FinishedPhotos(
             catalogue,
             lookup,
             recording,
-            job=(recording and str(recording.output.path), sorted(kinds), keep_unsure),
+            job=(recording and str(recording.output.path), sorted(kinds), keep_unsure, keywords, template),
             model_settings=(model.digest if isinstance(model, Captioner) else model, options),
         )
         job = Job(
@@ -81,8 +90,9 @@ def caption_folder(
             finished=finished,
             tracker=tracker,
             fetcher=Fetcher(catalogue, lookup, saved, inputs.base, recording),
-            chooser=Chooser(overwrite, keep_unsure, tracker.is_replaced),
-            keeper=Keeper(catalogue, lookup, finished, saved, recording, kinds),
+            chooser=chooser,
+            tagger=Tagger(chooser, keywords, shape),
+            keeper=Keeper(catalogue, lookup, finished, saved, recording, kinds, shape),
             counts=counts,
         )
         try:
@@ -113,13 +123,21 @@ def _check(
         raise UsageError(f"a shard is (I, N) with I from 0 to N, not {shard}")
 
 
-def _layout(format: str | None, output: Path | None, options: Options, alone: bool) -> Format:
+def _template(text: str | None, kinds: list[str], prints_text: bool) -> Template | None:
+    template = None if text is None else Template(text)
+    if template and not any(kind in TEXT_KINDS for kind in kinds) and (kinds or not prints_text):
+        raise UsageError("--template shapes text sidecars, and not records or XMP; add --sidecar txt")
+    return template
+
+
+def _layout(format: str | None, output: Path | None, options: Options, keywords: bool, alone: bool) -> Format:
     name = format or FORMATS_BY_SUFFIX.get(output.suffix.lower() if output else "")
     if name is None:
         raise UsageError(f"{output}: use the extension .jsonl, .csv, .json or .txt, or give --format")
     if name not in FORMATS:
         raise UsageError(f"{name!r} is not a format; use {', '.join(FORMATS)}")
-    return Alone() if alone and name == "text" and not output else FORMATS[name](options.n_best)
+    layout = Alone if alone and name == "text" and not output else FORMATS[name]
+    return layout(options.n_best, keywords)
 
 
 def _open_output(layout: Format, path: Path | None, inputs: Inputs, held: ExitStack) -> Recording | Stream:

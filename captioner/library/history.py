@@ -1,16 +1,28 @@
 """What is remembered of the texts about one photo, by which a person's are told from the model's."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from captioner.records.record import Record
+from captioner.records.template import Shape
+from captioner.records.text import single_spaced
 
 if TYPE_CHECKING:
     from captioner.library.places import Place
 
-_STORED = ("picture", "earlier", "seen", "left_behind", "superseded", "doubted", "outputs")
+_STORED = (
+    "picture",
+    "earlier",
+    "seen",
+    "left_behind",
+    "superseded",
+    "doubted",
+    "outputs",
+    "keywords",
+    "shapes",
+)
 
 
 @dataclass
@@ -30,18 +42,32 @@ class History:
     """Texts that were marked unsure when they were first seen."""
     outputs: list[str] = field(default_factory=list)
     """The files that a caption of the model's was on its way to, and so may have broken off in."""
+    keywords: dict[str, list[str]] = field(default_factory=dict)
+    """Those that we added to each record. An XMP sidecar keeps its own note."""
+    shapes: list[Shape] = field(default_factory=list)
+    """What has been written to text sidecars, other than the model's caption alone. The latest is last."""
     captions: dict[tuple[str, str], Record] = field(default_factory=dict)
     """All that the model has said, by picture and text. The catalogue keeps these apart from the rest."""
 
     @classmethod
     def from_json(cls, stored: str) -> "History":
-        return cls(*json.loads(stored))
+        history = cls(*json.loads(stored))
+        history.shapes = [Shape(*fields) for fields in history.shapes]
+        return history
 
     def to_json(self) -> str:
         return json.dumps([getattr(self, name) for name in _STORED])
 
     def is_models(self, text: str) -> bool:
-        return any((picture, text) in self.captions for picture in (self.picture, *self.earlier))
+        """Alone, or as we put it into a template."""
+        shaped = [
+            each.caption for each in self.shapes if not each.edited and single_spaced(each.text) == text
+        ]
+        pictures = (self.picture, *self.earlier)
+        return any((picture, each) in self.captions for picture in pictures for each in (text, *shaped))
+
+    def add_shapes(self, shapes: Sequence[Shape]) -> None:
+        self.shapes = [*(shape for shape in self.shapes if shape not in shapes), *shapes]
 
     def is_persons(self, text: str) -> bool:
         """Text of unknown origin is."""

@@ -23,10 +23,13 @@ from captioner.library.keeper import Keeper, reporting
 from captioner.library.moves import Fetcher, Tracker
 from captioner.library.places import Photo, Place, Recording
 from captioner.library.progress import Progress, progress_bar
+from captioner.library.tagging import Tagger
 from captioner.overlay import NO_ATTENTION
+from captioner.records.keywords import joined
 from captioner.records.names import name_hash
 from captioner.records.output import Stream
 from captioner.records.record import Record
+from captioner.records.template import Parts
 from captioner.records.text import one_line, single_spaced
 from captioner.results import Caption
 
@@ -45,6 +48,7 @@ class Job:
     tracker: Tracker
     fetcher: Fetcher
     chooser: Chooser
+    tagger: Tagger
     keeper: Keeper
     counts: Counts
     _progress: Progress = field(default_factory=Progress)
@@ -158,16 +162,17 @@ class Job:
         """False if that needs the model's caption, `fresh`."""
         state = self.finished.state(photo)
         places = self.keeper.places(photo)
-        if (choice := self.chooser.choose(photo, places, fresh)) is None:
+        choice = self.chooser.choose(photo, places, fresh)
+        if choice is None or not self.tagger.complete(photo, places, choice, fresh):
             return False
         written = self.keeper.write(photo, places, choice, self.chooser.overwrite)
         if fresh and isinstance(self.output, Stream):
             with self._progress.printing():
-                self.output.write(choice.record._replace(name=photo.name))
+                self.output.write(self._printed(photo, choice, self.output))
         in_conflict = self._mention(photo, places, choice, fresh)
         if not self.keeper.is_idle:
             state = self.finished.state(photo) if written else state
-            unsure_only = choice.held_back and isinstance(self.output, Stream)
+            unsure_only = choice.doubts_keywords or (choice.held_back and isinstance(self.output, Stream))
             self.keeper.remember(
                 photo, None if photo.faults or in_conflict else state, unsure_only, settled=True
             )
@@ -175,6 +180,14 @@ class Job:
         self._count(photo, choice, written, fresh)
         self._progress.step()
         return True
+
+    def _printed(self, photo: Photo, choice: Choice, stream: Stream) -> Record:
+        """Plain text shows what a template makes of the caption."""
+        record = choice.record._replace(name=photo.name, keywords=choice.found)
+        if not (self.tagger.template and stream.layout.name == "text"):
+            return record
+        shaped = self.tagger.template.filled(Parts(record.text, joined(choice.found or ())))
+        return record._replace(captions=(shaped,))
 
     def _mention(self, photo: Photo, places: list[Place], choice: Choice, fresh: Record | None) -> bool:
         """Returns whether there is a conflict between places that this run keeps alike."""
@@ -186,6 +199,12 @@ class Job:
                 shown(photo.path),
                 fresh.confidence,
                 note,
+            )
+        elif fresh and choice.doubts_keywords and self.tagger.needs_keywords:
+            log.warning(
+                "%s: unsure: the model does not know what this is (confidence %.2f); no keywords added",
+                shown(photo.path),
+                fresh.confidence,
             )
         if choice.carried_over:
             log.warning(
@@ -205,16 +224,21 @@ class Job:
     def _count(self, photo: Photo, choice: Choice, written: list[Place], fresh: Record | None) -> None:
         counts = self.counts
         counts.from_sidecars += bool(choice.source) and any(p.is_record and not p.exists for p in written)
+        counts.unshaped += choice.unshaped
+        is_new = choice.record is fresh or self.chooser.overwrite or not self.tagger.needs_keywords
         if photo.faults:
             self._report(photo.faults)
-        elif fresh:
+        elif fresh and is_new:
             counts.captioned += 1
             counts.unsure += fresh.unsure and not choice.source
         else:
             counts.done += 1
-            given = any(not place.text and not place.is_record for place in written)
-            counts.given_sidecar += given
-            counts.updated += not given and bool(written or photo.fetched)
+            if any(not place.text and not place.is_record and place in choice.writes for place in written):
+                counts.given_sidecar += 1
+            elif any(choice.keywords.get(place) for place in written):
+                counts.given_keywords += 1
+            else:
+                counts.updated += bool(written or photo.fetched)
 
     def _report(self, faults: Iterable[PhotoError]) -> None:
         self.counts.failed += 1

@@ -17,8 +17,10 @@ from captioner.library.finished import FinishedPhotos
 from captioner.library.lookup import SidecarLookup
 from captioner.library.places import Photo, Place, Recording, RecordPlace, TextPlace
 from captioner.library.saved import SavedTexts
+from captioner.records.keywords import joined
 from captioner.records.output import SYNC_SECONDS, unwritable
 from captioner.records.sidecars import KINDS, Writing
+from captioner.records.template import Parts, Template
 from captioner.records.text import is_text, single_spaced
 
 log = logging.getLogger(__name__)
@@ -37,9 +39,10 @@ class Keeper:
         saved: SavedTexts,
         recording: Recording | None,
         sidecars: Sequence[str],
+        template: Template | None = None,
     ) -> None:
         self._catalogue, self._lookup, self._finished, self._saved = catalogue, lookup, finished, saved
-        self._recording, self._wanted = recording, sidecars
+        self._recording, self._wanted, self._template = recording, sidecars, template
         # A record must not hide a person's sidecar, even of a kind that this run does not write.
         self._read = list(dict.fromkeys([*sidecars, *(KINDS if recording else ())]))
         self._after_flush: list[Callable[[], None]] = []
@@ -61,28 +64,44 @@ class Keeper:
             except (PhotoError, OSError) as error:
                 if kind in self._wanted:
                     photo.fail(_as_fault(error, getattr(error, "filename", photo.path), "read"))
+        if self._template:
+            known = _known_parts(photo, places)
+            for place in places:
+                if isinstance(place, TextPlace):
+                    place.read_as(self._template, known)
         return places
 
     def write(self, photo: Photo, places: list[Place], choice: Choice, overwrite: bool) -> list[Place]:
         """Returns the places written. The record is last, so a photo that has one has the others."""
-        history, written = photo.history, []
-        for place, record in sorted(choice.writes.items(), key=lambda write: write[0].is_record):
+        history = photo.history
+        if choice.shapes:  # as with a caption, the catalogue learns of them before any file does
+            history.add_shapes(list(choice.shapes.values()))
+            self.remember(photo)
+            self._catalogue.commit()
+        written: dict[Place, str] = {}
+        for place in sorted({**choice.writes, **choice.keywords}, key=lambda place: place.is_record):
+            record = choice.writes.get(place)
             origin = choice.source if record is choice.record else place
-            by_machine = origin is None or not origin.by_person(history)
+            writing = Writing(
+                by_machine=origin is None or not origin.by_person(history),
+                overwrite=overwrite,
+                other_picture=place in choice.outdated,
+                keywords=choice.keywords.get(place),
+                shape=choice.shapes.get(place),
+            )
             with reporting(photo, place.path):
-                place.write(record, self._saved, Writing(by_machine, overwrite, place in choice.outdated))
-                written.append(place)
+                written[place] = place.write(record, self._saved, writing)
                 self._mention(photo, place)
         for place in places:
             if place in written:
-                history.seen[place.key] = single_spaced(choice.writes[place].text), history.picture
+                history.seen[place.key] = single_spaced(written[place]), history.picture
             elif place not in choice.outdated and (place.text or place.key in history.seen):
                 history.seen[place.key] = place.text, history.picture
         followed = {place.kind for place in places if place.wanted}
         history.left_behind = {
             k: v for k, v in history.left_behind.items() if Place.kind_of(k) not in followed
         }
-        return written
+        return list(written)
 
     def remember(
         self, photo: Photo, state: int | None = None, for_this_model: bool = False, settled: bool = False
@@ -127,6 +146,17 @@ class Keeper:
             log.warning("%s: the name is not UTF-8, which some data loaders refuse", shown(photo.path))
         if isinstance(place, TextPlace) and split_suffix(place.path)[0] != split_suffix(photo.path)[0]:
             log.warning("%s: named in full, as another photo has the same stem", shown(place.path))
+
+
+def _known_parts(photo: Photo, places: list[Place]) -> list[Parts]:
+    """The captions and keywords that the photo has outside its text sidecars."""
+    known = [
+        Parts(place.text, joined(place.keywords) if isinstance(place, RecordPlace) else "")
+        for place in places
+        if place.text and not isinstance(place, TextPlace)
+    ]
+    said = photo.history.captions.items()
+    return known + [Parts(text, joined(record.keywords or ())) for (_, text), record in said]
 
 
 @contextmanager

@@ -65,8 +65,8 @@ class SidecarLookup:
                 if not xmp.is_machine_written(shadowed.packet, shadowed.text):
                     others.append(Place("shadowed xmp", short, shadowed.text))
         # A person who describes a photo in a photo manager means that text to replace the file's own.
-        if wanted and not (
-            place.text and place.by_person(photo.history) and not copies.is_bare(place.file.packet)
-        ):
-            others.append(Place("photo", photo.path, photo.embedded.description))
+        # One that was only copied from the file, into a sidecar made for keywords, goes on following it.
+        is_own = place.text not in ("", photo.history.last_text("photo")) and place.by_person(photo.history)
+        if wanted and not (is_own and not copies.is_bare(place.file.packet)):
+            others.append(Place("photo", photo.path, photo.embedded.description, photo.arrived_at))
         return [place], [other for other in others if other.text][:1]

@@ -81,6 +81,7 @@ def _inherit(history: History, old: History, path: str) -> None:
     history.seen = {key: (text, history.picture) for key, text in seen.items()} | history.seen
     history.superseded = list(old.superseded)
     history.doubted = list(dict.fromkeys(history.doubted + old.doubted))
+    history.add_shapes(old.shapes)
 
 
 class LeftBehind(NamedTuple):
@@ -127,13 +128,18 @@ class Fetcher:
         old_path, last_text = history.left_behind[left.key]
         record = Record(None, None, (source.text,), unsure=source.unsure)
         for target in _of_kind(places, left.key)[:1]:
-            if isinstance(target, RecordPlace):
-                target.take_line(left.line, record, self._saved)
+            if isinstance(source, RecordPlace) and isinstance(target, RecordPlace):
+                target.take_line(left.line, source, self._saved)
                 self._drop_record(old_path, left.line)
-            elif isinstance(target, XmpPlace) and target.exists:  # it may hold a photographer's edits
-                target.write(record, self._saved, Writing(not source.by_person(history), other_picture=True))
+            elif isinstance(source, XmpPlace) and isinstance(target, XmpPlace) and target.exists:
+                # It may hold a photographer's edits, so it is not replaced whole.
+                writing = Writing(
+                    not source.by_person(history), other_picture=True, keywords=source.our_keywords
+                )
+                target.write(record, self._saved, writing)
             elif isinstance(source, TextPlace | XmpPlace) and isinstance(target, TextPlace | XmpPlace):
-                if target.text and target.by_person(history):
+                is_edited = isinstance(target, TextPlace) and target.shape and target.shape.edited
+                if target.text and (target.by_person(history) or is_edited):
                     self._saved.add(photo.path, target.path, target.file.text)
                 target.file.replace(source.file.content)
                 if source.path != target.path:

@@ -1,7 +1,7 @@
 """The places that hold a photo's caption: its record, its sidecars and its own file."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -11,11 +11,13 @@ from captioner.io.files import changed_at
 from captioner.library.history import History
 from captioner.library.record_names import RecordNames
 from captioner.library.saved import SavedTexts
-from captioner.records import copies, xmp
+from captioner.records import copies, subjects, xmp
 from captioner.records.embedded import Embedded, read_embedded
+from captioner.records.keywords import Keywords, merged, without
 from captioner.records.output import OutputFile
 from captioner.records.record import Record
 from captioner.records.sidecars import TextSidecar, Writing, XmpSidecar
+from captioner.records.template import PLAIN, Parts, Shape, Template
 from captioner.records.text import MAX_CAPTION_CHARACTERS, is_text, single_spaced
 
 
@@ -66,6 +68,10 @@ class Place:
     marked_as_machines = False
     needs_repair = False
     """Its text is right, but something around the text is not."""
+    has_keywords = False
+    """It has been given them, although a person may have deleted them all since."""
+    deleted_keywords: Keywords = ()
+    """Ours, by a person."""
 
     def __init__(self, key: str, path: str, text: str, changed_at: int = 0, exists: bool = True) -> None:
         self.key, self.path, self.changed_at, self.exists = key, path, changed_at, exists
@@ -89,8 +95,11 @@ class Place:
     def by_person(self, history: History) -> bool:
         return not self.marked_as_machines and history.is_persons(self.text)
 
-    def write(self, record: Record, saved: SavedTexts, writing: Writing) -> None:
-        """Text that is not the model's is saved first. A record without text empties a sidecar."""
+    def write(self, record: Record | None, saved: SavedTexts, writing: Writing) -> str:
+        """Returns the caption that it then has. Text that is not the model's is saved first.
+
+        A record without text empties a sidecar. With no record, only keywords are written.
+        """
         raise NotImplementedError
 
 
@@ -113,22 +122,52 @@ class RecordPlace(Place):
         super().__init__(path, path, record.text if record else "", output.changed_at, record is not None)
         self.unsure = bool(record and record.unsure)
         self._photo, self._output, self._names, self._row = photo, output, names, key
+        self._keywords = record.keywords if record else None
+        self.keywords = self._keywords or ()
+        self.added = self._added()
+        """The keywords that we put there, if that is known."""
+        if self.added is not None:
+            self.has_keywords = True
+        else:  # from another machine, or else a person's own column in a file that is known to be ours
+            self.has_keywords = bool(self.keywords) and path not in photo.history.outputs
 
-    def write(self, record: Record, saved: SavedTexts, writing: Writing) -> None:
-        layout = self._output.layout
-        record = record._replace(name=self._row if self.exists else self._names.name(self._photo.name))
-        line = layout.revised(self._output.line(self._row), record) if self.exists else layout.line(record)
+    def _added(self) -> Keywords | None:
+        history = self._photo.history
+        if self._keywords is None or self._output.was_widened:
+            return None
+        if any(self.keywords == tuple(each.keywords or ()) != () for each in history.captions.values()):
+            # A kill may have come before the note. A note that agrees knows which were a person's already.
+            noted = history.keywords.get(self.key)
+            return tuple(noted) if noted is not None and {*noted} <= {*self.keywords} else self.keywords
+        return tuple(history.keywords[self.key]) if self.key in history.keywords else None
+
+    def merged(self, new: Keywords) -> tuple[Keywords, Keywords]:
+        return merged(self.keywords, self.added or (), new)
+
+    def write(self, record: Record | None, saved: SavedTexts, writing: Writing) -> str:
+        layout, keywords = self._output.layout, self._keywords
+        if record is None:
+            line, record = self.line(), self._output.records[self._row]
+        else:
+            record = record._replace(name=self._row if self.exists else self._names.name(self._photo.name))
+            line = layout.revised(self.line(), record) if self.exists else layout.line(record)
+        added = self.added
+        if writing.keywords is not None:
+            keywords, added = self.merged(writing.keywords)
+            line, added = layout.with_keywords(line, keywords), added if writing.keywords else None
         self._save(saved, record.text, kept=layout.notes(line) if self.exists else {})
-        self._put(line, record)
+        self._put(line, record._replace(keywords=keywords), added)
+        return record.text
 
     def line(self) -> str:
         return self._output.line(self._row)
 
-    def take_line(self, line: str, record: Record, saved: SavedTexts) -> None:
+    def take_line(self, line: str, source: "RecordPlace", saved: SavedTexts) -> None:
         """One that the photo had under another name, with all its columns."""
         name = self._names.name(self._photo.name)
+        record = Record(name, None, (source.text,), unsure=source.unsure, keywords=source._keywords)
         self._save(saved, record.text, kept={})
-        self._put(self._output.layout.renamed(line, name), record._replace(name=name))
+        self._put(self._output.layout.renamed(line, name), record, source.added)
 
     def _save(self, saved: SavedTexts, new: str, kept: dict[str, object]) -> None:
         if not self.exists:
@@ -137,24 +176,68 @@ class RecordPlace(Place):
         save(self._output.records[self._row].text)
         runners_up = {text for each in self._photo.history.captions.values() for text, _ in each.alternatives}
         for title, note in layout.notes(self.line()).items():
-            if title not in kept and str(note) not in runners_up:
+            is_ours = (
+                {*self.keywords} <= {*(self.added or ())} if title == "keywords" else str(note) in runners_up
+            )
+            if title not in kept and not is_ours:
                 save(str(note))
         for line, record in self._output.repeats.get(self._row, ()):
             for text in (record.text, *map(str, layout.notes(line).values())):
                 save(text)
 
-    def _put(self, line: str, record: Record) -> None:
+    def _put(self, line: str, record: Record, added: Keywords | None) -> None:
         self._names.note(self._photo.name)
         self._output.put(self._row, line, record)
+        self._photo.history.keywords.pop(self.key, None)
+        if added is not None:
+            self._photo.history.keywords[self.key] = list(added)
 
 
 class TextPlace(Place):
+    """Its `text` is the caption alone, without what a template has put around it."""
+
     def __init__(self, photo: Photo, key: str, path: str) -> None:
         self._photo, self.file = photo, TextSidecar(path)
         super().__init__(key, path, self.file.text, self.file.changed_at, self.file.exists)
+        self.shape: Shape | None = None
+        """How its whole text is made up, if that is more than a caption."""
+        if self.text and self.is_caption:
+            self._recall_shape([shape for shape in reversed(photo.history.shapes) if shape.kind == self.kind])
+        self.is_ours = bool(self.shape) or photo.history.is_models(self.text)
+        """We wrote the file, although a person may have edited it since."""
 
-    def write(self, record: Record, saved: SavedTexts, writing: Writing) -> None:
-        self.file.write(record.text, _saver(self._photo, self.path, saved, record.text))
+    def read_as(self, template: Template, known: Sequence[Parts]) -> None:
+        """For a file that the catalogue does not know, as on another machine."""
+        is_plain = template.text == PLAIN or any(self.text == parts.caption for parts in known)
+        if self.text and self.is_caption and not (self.is_ours or is_plain):
+            self._read_as(template, known)
+
+    def write(self, record: Record | None, saved: SavedTexts, writing: Writing) -> str:
+        assert record, "it holds keywords only within its text"
+        text = writing.shape.text if writing.shape else record.text
+        only_reshaped = self.text == record.text and self.shape in self._photo.history.shapes
+        if only_reshaped and self.shape and not self.shape.edited:
+            self.file.write(text, lambda _: None)
+        else:
+            self.file.write(text, _saver(self._photo, self.path, saved, single_spaced(text)))
+        return record.text if text else ""
+
+    def _recall_shape(self, shapes: list[Shape]) -> None:
+        for shape in shapes:
+            if single_spaced(shape.text) == self.text:
+                self._take(shape)
+                return
+        if shapes and shapes[0].template != PLAIN and not self._photo.history.is_models(self.text):
+            self._read_as(Template(shapes[0].template), [shapes[0].parts], shapes[0].edited)
+
+    def _read_as(self, template: Template, known: Sequence[Parts], edited: bool = False) -> None:
+        if parts := template.read(self.text, known):
+            edited = edited or all(parts.keywords != each.keywords for each in known)
+            self._take(Shape(self.kind, template.text, *parts, edited and "keywords" in template.fields))
+
+    def _take(self, shape: Shape) -> None:
+        self.shape, self.text = shape, shape.caption
+        self.has_keywords = "keywords" in Template(shape.template).fields
 
 
 class XmpPlace(Place):
@@ -162,6 +245,10 @@ class XmpPlace(Place):
         self._photo, self.file = photo, XmpSidecar(path)
         super().__init__(key, path, self.file.text, self.file.changed_at, self.file.exists)
         self.marked_as_machines = xmp.is_machine_written(self.file.packet, self.text)
+        added = subjects.added(self.file.packet)
+        self.has_keywords = added is not None
+        self.deleted_keywords = without(added or (), subjects.present(self.file.packet))
+        self.our_keywords = without(added or (), self.deleted_keywords)
         self.shadowed: XmpSidecar | None = None
         """`photo.xmp`, where this is `photo.jpg.xmp` and both are there."""
 
@@ -175,6 +262,9 @@ class XmpPlace(Place):
     def needs_repair(self) -> bool:  # type: ignore[override]
         return xmp.is_half_corrected(self.file.packet) or copies.hides(self.file.packet, self.hidden)
 
-    def write(self, record: Record, saved: SavedTexts, writing: Writing) -> None:
-        save = _saver(self._photo, self.path, saved, record.text)
-        self.file.write(record.text, save, self.hidden, writing)
+    def write(self, record: Record | None, saved: SavedTexts, writing: Writing) -> str:
+        text, hidden = record.text if record else None, self.hidden
+        inherited = subjects.present(hidden.packet) or subjects.present(self._photo.embedded.packet)
+        return self.file.write(
+            text, _saver(self._photo, self.path, saved, text or ""), hidden, writing, inherited
+        )

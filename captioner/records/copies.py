@@ -3,6 +3,7 @@
 Until someone else edits the sidecar, the copy follows the photo. A seal in the file shows that no one has.
 """
 
+from captioner.records import subjects
 from captioner.records.embedded import Embedded
 from captioner.records.packets import DEFAULT_LANGUAGE, Packet
 from captioner.records.properties import IMAGE_DESCRIPTION, SEAL
@@ -13,16 +14,16 @@ _BLANK = "0" * 16
 
 
 def is_bare(packet: Packet) -> bool:
-    """Whether it holds a caption at most, in one language, and so none of what the photo says of itself."""
+    """Whether it holds at most a caption, in one language, and our keywords: nothing of the photo's own."""
     languages = (language for field in TEXT_FIELDS for language, _ in packet.versions(field))
-    return packet.names() <= _CAPTION_NAMES and set(languages) <= {DEFAULT_LANGUAGE}
+    return not _other_names(packet) and set(languages) <= {DEFAULT_LANGUAGE}
 
 
 def may_renew(packet: Packet, photo: Packet, other_picture: bool = False) -> bool:
     """Whether a fresh copy would lose nothing. A field since stripped from the photo would be lost."""
     if is_bare(packet):
         return True
-    copied = packet.names() - _CAPTION_NAMES - {SEAL.name}
+    copied = _other_names(packet) - {SEAL.name}
     return source_of(packet) is not None and (other_picture or copied <= photo.names())
 
 
@@ -31,12 +32,13 @@ def hides(packet: Packet, photo: Embedded) -> bool:
     if not is_bare(packet):
         return may_renew(packet, photo.packet) and source_of(packet) != digest(photo.packet.content)
     lacks_image_description = photo.has_image_description and not packet.text(IMAGE_DESCRIPTION)
-    return lacks_image_description or not photo.packet.names() <= _CAPTION_NAMES
+    return lacks_image_description or bool(_other_names(photo.packet))
 
 
 def renewed(packet: Packet, photo: Packet) -> Packet:
-    """The photo's fields, with the packet's caption in place of its own."""
-    return photo.changed({field: [packet.text(field)] for field in CAPTION_FIELDS if packet.text(field)})
+    """The photo's fields, with the packet's caption in place of its own, and with our keywords."""
+    copy = photo.changed({field: [packet.text(field)] for field in CAPTION_FIELDS if packet.text(field)})
+    return subjects.carried(packet, copy)
 
 
 def sealed(packet: Packet, source: str) -> bytes:
@@ -54,3 +56,7 @@ def source_of(packet: Packet) -> str | None:
     source, _, own = seal.partition("-")
     blanked = packet.content.replace(seal.encode(), f"{source}-{_BLANK}".encode()) if own else b""
     return source if own == digest(blanked) else None
+
+
+def _other_names(packet: Packet) -> set[str]:
+    return packet.names() - _CAPTION_NAMES - subjects.our_names(packet)

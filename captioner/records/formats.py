@@ -8,10 +8,11 @@ import io
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from captioner.records.columns import is_unsure
 from captioner.records.documents import json_lines, parse_json
+from captioner.records.keywords import LABEL, Keywords, is_labelled, joined, separated
 from captioner.records.names import coco_id, name_hash
 from captioner.records.record import UNSURE_MARK, Record
 from captioner.records.tables import Table, trimmed
@@ -55,11 +56,18 @@ class Format:
         raise NotImplementedError
 
     def revised(self, line: str, record: Record) -> str:
-        """The record's line, with whatever a person has added to the old one."""
-        return self.line(record)
+        """The record's line, with the old one's keywords and whatever a person has added to it."""
+        raise NotImplementedError
+
+    def with_keywords(self, line: str, keywords: Keywords) -> str:
+        raise NotImplementedError
+
+    def widened(self, lines: Sequence[str]) -> list[str] | None:
+        """For `read`'s lines, the same with room for keywords, if they need that and have none."""
+        return None
 
     def notes(self, line: str) -> dict[str, Any]:
-        """What a person has added to the line, by column."""
+        """What a person has added to the line, and its keywords, by column."""
         return {}
 
     def breaks_off(self, line: str) -> bool:
@@ -75,7 +83,7 @@ class Text(Format):
         return f"{self.key(name)}\t"
 
     def line(self, record: Record) -> str:
-        return self.opening(str(record.name)) + _marked_texts(record, "\t")
+        return self.opening(str(record.name)) + "\t".join(_cells_of(record, self.keywords))
 
     def read(self, lines: Sequence[str]) -> Iterator[Row]:
         for index, line in enumerate(lines):
@@ -83,27 +91,50 @@ class Text(Format):
             if tab and name:
                 text = texts.partition("\t")[0].strip()
                 caption = text.removeprefix(UNSURE_MARK)
-                yield index, index + 1, Record(name, None, (caption,), None, caption != text)
+                record = Record(name, None, (caption,), None, caption != text)
+                cell = self._split(line)[1]
+                keywords = separated(cell.partition(":")[2]) if cell else None
+                yield index, index + 1, record._replace(keywords=keywords)
             elif line.strip():
                 raise LineError(index, "not a file name, a tab and a caption")
 
     def renamed(self, line: str, name: str) -> str:
         return self.opening(name) + line.partition("\t")[2]
 
+    def revised(self, line: str, record: Record) -> str:
+        cells = [*_cells_of(record, keywords=False), *filter(None, [self._split(line)[1]])]
+        return self.opening(str(record.name)) + "\t".join(cells)
+
+    def with_keywords(self, line: str, keywords: Keywords) -> str:
+        return "\t".join([*self._split(line)[0], _labelled(keywords)])
+
     def notes(self, line: str) -> dict[str, Any]:
-        return {f"column {number}": cell for number, cell in enumerate(line.split("\t")[2:], 3) if cell}
+        cells, keywords = self._split(line)
+        notes = {f"column {number}": cell for number, cell in enumerate(cells[2:], 3)}
+        return {title: cell for title, cell in (notes | {"keywords": keywords}).items() if cell}
+
+    @staticmethod
+    def _split(line: str) -> tuple[list[str], str]:
+        """The other cells, and the one with the keywords if there is one."""
+        cells = line.split("\t")
+        index = next((index for index in range(2, len(cells)) if is_labelled(cells[index])), None)
+        return cells, "" if index is None else cells.pop(index)
 
 
 class Alone(Format):
     """One photo's captions, without its name."""
 
     def line(self, record: Record) -> str:
-        return _marked_texts(record, "\n")
+        return "\n".join(_cells_of(record, self.keywords))
 
 
-def _marked_texts(record: Record, separator: str) -> str:
-    texts = [record.text, *(text for text, _ in record.alternatives)]
-    return (UNSURE_MARK if record.unsure else "") + separator.join(map(one_line, texts))
+def _cells_of(record: Record, keywords: bool) -> list[str]:
+    texts = [(UNSURE_MARK if record.unsure else "") + record.text, *(text for text, _ in record.alternatives)]
+    return [*map(one_line, texts), *([_labelled(record.keywords or ())] if keywords else [])]
+
+
+def _labelled(keywords: Keywords) -> str:
+    return one_line(f"{LABEL} {joined(keywords)}".rstrip())
 
 
 class JsonLines(Format):
@@ -124,7 +155,11 @@ class JsonLines(Format):
         return _dumped(_loaded(line) | self._identity(name))
 
     def revised(self, line: str, record: Record) -> str:
-        return _dumped(self._fields(record) | self.notes(line))
+        fields = {key: value for key, value in self._fields(record).items() if key != "keywords"}
+        return _dumped(fields | self.notes(line))
+
+    def with_keywords(self, line: str, keywords: Keywords) -> str:
+        return _dumped(_loaded(line) | {"keywords": list(keywords)})
 
     def notes(self, line: str) -> dict[str, Any]:
         ours = {*self._identity_fields, self.text_field, "confidence", "unsure", "alternatives"}
@@ -156,7 +191,8 @@ class JsonLines(Format):
                 recognised = recognised or "confidence" in fields
                 if not (recognised and isinstance(name, str) and isinstance(text, str)):
                     raise TypeError
-                record = Record(name, fields.get("image_id"), (text,), None, is_unsure(fields.get("unsure")))
+                unsure, keywords = is_unsure(fields.get("unsure")), _listed(fields.get("keywords"))
+                record = Record(name, fields.get("image_id"), (text,), None, unsure, keywords=keywords)
             except (TypeError, KeyError) as error:
                 raise LineError(
                     index, f"not a record with file_name, {self.text_field} and confidence"
@@ -164,6 +200,13 @@ class JsonLines(Format):
             except ValueError as error:
                 raise LineError(index, error) from error
             yield index, index + 1, record
+
+
+def _listed(keywords: object) -> Keywords | None:
+    """A person may type them as one text."""
+    if isinstance(keywords, list):
+        return tuple(map(str, keywords))
+    return None if keywords is None else separated(str(keywords))
 
 
 def _dumped(fields: dict[str, Any]) -> str:
@@ -221,7 +264,14 @@ class Csv(Format):
         super().__init__(n_best, keywords)
         ranked = [f"{title}_{rank}" for rank in range(2, n_best + 1) for title in ("text", "confidence")]
         # `unsure` is last because, unlike a number or a sentence, it shows when it has been cut short.
-        self._titles = ["file_name", "text", "confidence", *ranked, "unsure"]
+        self._titles = [
+            "file_name",
+            "text",
+            "confidence",
+            *ranked,
+            *(["keywords"] if keywords else []),
+            "unsure",
+        ]
         self._separator = ","
         self.head = f"\ufeff{','.join(self._titles)}\n"  # without the mark, Excel garbles accents
 
@@ -233,13 +283,15 @@ class Csv(Format):
         return self._joined([*before, guarded(self.key(name))]) + self._separator
 
     def line(self, record: Record) -> str:
-        return self.revised("", record)
+        line = self.revised("", record)
+        return self.with_keywords(line, record.keywords or ()) if self.keywords else line
 
     def read(self, lines: Sequence[str]) -> Iterator[Row]:
         table = self._table(lines)
         titles, width = self._titles, len(self._titles)
         name, text = titles.index("file_name"), titles.index("text")
         unsure = titles.index("unsure") if "unsure" in titles else None
+        keywords = titles.index("keywords") if "keywords" in titles else None
         for start, end, cells in table.rows(trim=False):
             if len(cells) != width:
                 if len(trimmed(cells)) > width:  # an unquoted comma would have moved the cells after it
@@ -250,7 +302,9 @@ class Csv(Format):
             except ValueError as error:
                 raise LineError(start, error) from error
             if cells[name].strip():  # a spreadsheet may have saved a cell with or without its guard
-                yield start, end, Record(unguarded(cells[name]), None, (unguarded(cells[text]),), None, flag)
+                words = None if keywords is None else separated(unguarded(cells[keywords]))
+                caption = unguarded(cells[text])
+                yield start, end, Record(unguarded(cells[name]), None, (caption,), None, flag, keywords=words)
 
     def renamed(self, line: str, name: str) -> str:
         return self._with(line, {"file_name": guarded(self.key(name))})
@@ -266,6 +320,26 @@ class Csv(Format):
             cells[f"confidence{suffix}"] = "" if confidence is None else confidence
         return self._with(line, cells)
 
+    def with_keywords(self, line: str, keywords: Keywords) -> str:
+        return self._with(line, {"keywords": guarded(self.key(joined(keywords)))})
+
+    def widened(self, lines: Sequence[str]) -> list[str] | None:
+        if not self.keywords or "keywords" in self._titles:
+            return None
+        table, widened = self._table(lines), list(lines)
+        column = len(self._titles) - (self._titles[-1] == "unsure")
+        header = table.start - 1
+        for start, end, cells in [(header, header + 1, self._cells(lines[header])), *table.rows(trim=False)]:
+            if trimmed(cells):
+                cells += [""] * (column - len(cells))
+                cells.insert(column, "keywords" if start == header else "")
+                line = (
+                    self._joined(cells, csv.QUOTE_MINIMAL) if start == header else self._joined(_typed(cells))
+                )
+                ending = lines[end - 1].removeprefix(lines[end - 1].rstrip("\r\n"))
+                widened[start:end] = [line + ending, *[""] * (end - start - 1)]
+        return widened
+
     def notes(self, line: str) -> dict[str, Any]:
         cells = zip(self._titles, self._cells(line), strict=False)
         return {title: cell for title, cell in cells if cell and not self._is_ours(title)}
@@ -274,7 +348,10 @@ class Csv(Format):
         cell, separator = r'"(?:[^"]|"")*+"', re.escape(self._separator)
         # Inside the caption, or from the confidence up to the last quotation mark.
         rest = rf'"(?:[^"\n]|"")*+|{cell}{separator}(?:[\d.]+{separator}{cell}{separator})*'
-        return bool(re.fullmatch(rf'{cell}{separator}(?:{rest}[\d.]+(?:{separator}(?:"[^"\n]*)?)?)', line))
+        last = rf'(?:{separator}(?:"[^"\n]*)?)?'
+        if self._titles[-2:] == ["keywords", "unsure"]:
+            last = rf"(?:{separator}{cell})?{last}"
+        return bool(re.fullmatch(rf"{cell}{separator}(?:{rest}[\d.]+{last})", line))
 
     @staticmethod
     def _is_ours(title: str) -> bool:
@@ -286,7 +363,7 @@ class Csv(Format):
         except ValueError as error:
             raise LineError(0, "no header with file_name and text") from error
         titles = [re.sub(r"[ -]", "_", title.strip().lower()) for title in table.header or ()]
-        if missing := [title for title in self._titles[:-1] if title not in titles]:
+        if missing := [title for title in self._titles[:-1] if title not in (*titles, "keywords")]:
             raise LineError(max(table.start - 1, 0), f"the header has no {missing[0]} column")
         # A second column with one of our titles is a person's.
         self._titles = [f"{t} again" if t in titles[:i] else t for i, t in enumerate(titles)]
@@ -297,16 +374,21 @@ class Csv(Format):
         return next(csv.reader([line], delimiter=self._separator), [])
 
     def _with(self, line: str, changed: dict[str, str | float]) -> str:
-        old = self._cells(line)
+        old = _typed(self._cells(line))
         old += [""] * (len(self._titles) - len(old))
         new = [changed.get(title, cell) for title, cell in zip(self._titles, old, strict=False)]
         return self._joined([*new, *old[len(new) :]])
 
-    def _joined(self, cells: list[str | float]) -> str:
+    def _joined(self, cells: Sequence[str | float], quoting: Literal[0, 2] = csv.QUOTE_NONNUMERIC) -> str:
         row = io.StringIO()
         # Quoted, a name stays one cell in a spreadsheet that expects another separator.
-        csv.writer(row, delimiter=self._separator, quoting=csv.QUOTE_NONNUMERIC).writerow(cells)
+        csv.writer(row, delimiter=self._separator, quoting=quoting).writerow(cells)
         return row.getvalue().removesuffix("\r\n")
+
+
+def _typed(cells: list[str]) -> list[str | float]:
+    """A confidence is written without quotation marks, and stays so."""
+    return [float(cell) if re.fullmatch(r"[01]\.(0|\d{0,3}[1-9])", cell) else cell for cell in cells]
 
 
 FORMATS: dict[str, type[Format]] = {layout.name: layout for layout in (Text, JsonLines, Csv, Coco)}

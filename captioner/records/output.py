@@ -26,17 +26,17 @@ class Stream:
     """Such as stdout. It remembers nothing, so every photo is new to it."""
 
     def __init__(self, layout: Format, file: TextIO) -> None:
-        self._layout, self._file = layout, file
+        self.layout, self._file = layout, file
         self._started = False
 
     def write(self, record: Record) -> None:
-        self._put(f"{self._layout.placed(self._layout.line(record), first=not self._started)}\n")
+        self._put(f"{self.layout.placed(self.layout.line(record), first=not self._started)}\n")
 
     def finish(self) -> None:
-        self._put(self._layout.tail)
+        self._put(self.layout.tail)
 
     def _put(self, text: str) -> None:
-        self._file.write(encode(text if self._started else self._layout.head + text).decode())
+        self._file.write(encode(text if self._started else self.layout.head + text).decode())
         self._file.flush()
         self._started = True
 
@@ -57,6 +57,8 @@ class OutputFile:
         """When the file was last saved before this run, in nanoseconds."""
         self.doubtful_end = ""
         """A last line without its end, or all from the first faulty line on. See `drop_end` and `check`."""
+        self.was_widened = False
+        """This run has added the column for keywords, so no cell in it has been emptied by a person."""
         self._shown = path
         self._lines: list[str] = []
         self._rows: dict[str, Row] = {}
@@ -126,6 +128,12 @@ class OutputFile:
                 " it was left as it is, so mend it or choose another --output"
             )
 
+    def widen(self) -> None:
+        """Make room for keywords, in a file that `check` has passed."""
+        if self._lines and (lines := self.layout.widened(self._lines)):
+            self._replace([self._mark, *lines])
+            self.was_widened = True
+
     def line(self, key: str) -> str:
         return self._written[key] if key in self._written else self._line(self._rows[key])
 
@@ -161,8 +169,11 @@ class OutputFile:
             if new is not None and (key not in changes or row == self._rows[key]):
                 pieces.append(self.layout.placed(new, first) + ending)
                 first = False
+        self._replace([*pieces, *self._lines[position:]])
+
+    def _replace(self, pieces: list[str]) -> None:
         with self._reporting(), replacing(self.path) as partial, partial.open("wb") as file:
-            file.write(encode("".join([*pieces, *self._lines[position:]])))
+            file.write(encode("".join(pieces)))
             file.flush()
             os.fsync(file.fileno())
             shutil.copymode(self.path, partial)

@@ -17,6 +17,7 @@ CAPTION_WRITER = _photoshop("CaptionWriter")
 MACHINE_WRITTEN = _ours("MachineWritten")
 TEXT_DIGEST = _ours("TextDigest")
 SEAL = _ours("Seal")
+ADDED_KEYWORDS = _ours("AddedKeywords")
 
 TITLE = _dublin_core("title", "Alt")
 KEYWORDS = _dublin_core("subject", "Bag")

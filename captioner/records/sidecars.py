@@ -8,12 +8,15 @@ from typing import NamedTuple
 
 from captioner.errors import PhotoError
 from captioner.io.files import changed_at, write_atomically
-from captioner.records import copies, xmp
+from captioner.records import copies, subjects, xmp
 from captioner.records.embedded import Embedded, is_boilerplate
+from captioner.records.keywords import Keywords
 from captioner.records.packets import MAX_BYTES, Packet
+from captioner.records.template import Shape
 from captioner.records.text import encode, one_line
 
-KINDS = ("txt", "caption", "xmp")
+TEXT_KINDS = ("txt", "caption")
+KINDS = (*TEXT_KINDS, "xmp")
 
 Save = Callable[[str], None]
 """Is given each text before it is replaced."""
@@ -24,6 +27,10 @@ class Writing(NamedTuple):
     overwrite: bool = False
     other_picture: bool = False
     """The file has been about a picture that had this name before."""
+    keywords: Keywords | None = None
+    """To take the place of those that we added before. None leaves them."""
+    shape: Shape | None = None
+    """For a text sidecar, in place of the caption alone."""
 
 
 class Sidecar:
@@ -82,21 +89,31 @@ class XmpSidecar(Sidecar):
             raise self._unreadable(error) from error
         self.text = xmp.caption(self.packet)
 
-    def write(self, text: str, save: Save, photo: Embedded, writing: Writing) -> None:
-        """Without text, our fields go, and so does the file if it held nothing else of its own."""
+    def write(
+        self, text: str | None, save: Save, photo: Embedded, writing: Writing, inherited: Keywords = ()
+    ) -> str:
+        """Returns the caption that it then has. None leaves that as it is, or as the photo has it.
+
+        With an empty text, our fields go, and so does the file if it held nothing else of its own.
+        `inherited` are the keywords that photo managers find elsewhere.
+        """
         packet, source = self.packet, copies.source_of(self.packet)
         renewing = copies.may_renew(packet, photo.packet, writing.other_picture)
+        displaced: list[str] = []
         try:
             if renewing:
-                packet = copies.renewed(packet, photo.packet if text else Packet(b""))
+                packet = copies.renewed(packet, Packet(b"") if text == "" else photo.packet)
                 source = xmp.digest(photo.packet.content)
-            packet, displaced = xmp.with_caption(
-                packet,
-                text,
-                by_machine=writing.by_machine,
-                replace_all=writing.overwrite or writing.other_picture,
-                image_description=photo.has_image_description,
-            )
+            if text is not None:
+                packet, displaced = xmp.with_caption(
+                    packet,
+                    text,
+                    by_machine=writing.by_machine,
+                    replace_all=writing.overwrite or writing.other_picture,
+                    image_description=photo.has_image_description,
+                )
+            if writing.keywords is not None:
+                packet = subjects.with_keywords(packet, writing.keywords, inherited)
             content = copies.sealed(packet, source) if source else packet.content
         except ValueError as error:
             raise self._unreadable(error) from error
@@ -104,6 +121,7 @@ class XmpSidecar(Sidecar):
             if not is_boilerplate(old) or old in map(self.packet.text, xmp.TEXT_FIELDS):
                 save(old)
         self.replace(content if packet.names() else b"")
+        return xmp.caption(packet)
 
     def _unreadable(self, error: ValueError) -> PhotoError:
         return PhotoError(self.path, f"left as it is, as it cannot be read as XMP: {error}")

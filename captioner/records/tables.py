@@ -9,6 +9,7 @@ from contextlib import suppress
 from itertools import islice
 
 from captioner.records.columns import find_columns, is_header
+from captioner.records.keywords import is_labelled
 from captioner.records.record import UNSURE_MARK
 from captioner.records.text import LineError, unguarded
 
@@ -66,6 +67,8 @@ class Table:
             cells = trimmed(row)
             if not cells or tuple(cells) == titles:
                 continue
+            if not self.header and len(cells) > width and is_labelled(cells[-1]):  # our text format
+                cells.pop()
             lacks_bar = "comment_number" in titles and len(cells) == width - 1
             if lacks_bar and (fused := _FUSED_NUMBER.fullmatch(cells[-1])):
                 cells[-1:] = fused.groups()

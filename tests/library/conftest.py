@@ -1,3 +1,5 @@
+import shlex
+
 import fake_captioner
 import pytest
 
@@ -17,7 +19,7 @@ def model(monkeypatch, tmp_path, tmp_path_factory):
 def caption(capsys, model):
     def run(line, status=0):
         model.seen.clear()
-        assert main(["caption", *line.split()]) == status
+        assert main(["caption", *(shlex.split(line) if "--template" in line else line.split())]) == status
         return capsys.readouterr()
 
     return run

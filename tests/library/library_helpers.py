@@ -9,7 +9,12 @@ from pathlib import Path
 from PIL import Image
 
 from captioner.cli import main
+from captioner.io.files import cache_folder
+from captioner.library import catalogue
 from captioner.library.saved import FILE_NAME
+from captioner.records import subjects
+from captioner.records.formats import FORMATS, FORMATS_BY_SUFFIX
+from captioner.records.output import OutputFile
 from captioner.records.sidecars import open_sidecar
 
 
@@ -34,6 +39,21 @@ def contents(folder):
 
 def text(sidecar):
     return open_sidecar(str(sidecar)).text
+
+
+def keywords(place, name="a.jpg"):
+    """In an XMP sidecar, or in the named photo's record."""
+    path = Path(place)
+    if path.suffix == ".xmp":
+        return list(subjects.present(open_sidecar(str(path)).packet))
+    with OutputFile(FORMATS[FORMATS_BY_SUFFIX[path.suffix]](), path) as output:
+        return list(output.records[name].keywords or ())
+
+
+def forget():
+    """As on another machine."""
+    for path in cache_folder().glob(f"{catalogue.FILE_NAME}*"):
+        path.unlink()
 
 
 def saved(folder="."):

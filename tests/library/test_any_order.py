@@ -6,10 +6,17 @@ from itertools import count
 from pathlib import Path
 
 import pytest
-from library_helpers import contents, kill_after, photos, status_of_fork, text, wait_for_clock
+from library_helpers import (
+    contents,
+    forget,
+    keywords,
+    kill_after,
+    photos,
+    status_of_fork,
+    text,
+    wait_for_clock,
+)
 
-from captioner.io.files import cache_folder
-from captioner.library.catalogue import FILE_NAME
 from captioner.records import read_records
 from captioner.records.sidecars import open_sidecar
 
@@ -23,6 +30,8 @@ class Library:
     def __init__(self, seed, output, caption):
         self.chance, self.output, self.caption = random.Random(seed), Path(output), caption
         self.numbers, self.pictures = count(1), {}
+        self.extras = False
+        """Runs ask for keywords and a template too."""
         for name in NAMES[:3]:
             self.put_picture(name)
 
@@ -60,10 +69,6 @@ class Library:
     def delete_sidecar(self):
         Path(self.chance.choice(NAMES)).with_suffix(".txt").unlink(missing_ok=True)
 
-    def forget(self):
-        for path in cache_folder().glob(f"{FILE_NAME}*"):
-            path.unlink()
-
     def recorded(self):
         filled = self.output.exists() and self.output.stat().st_size
         return {f"p/{record.name}": record.text for record in read_records(self.output)} if filled else {}
@@ -75,6 +80,8 @@ class Library:
     def run(self, killed=False, overwrite=False, flags=None):
         choices = [f"--output {self.output}", "--sidecar txt", "--sidecar xmp"]
         flags = flags or " ".join(flag for flag in choices if self.chance.random() < 0.7)
+        if self.extras:
+            flags += " --keywords" + (" --template sks,{caption}/{keywords}" if "txt" in flags else "")
         line, before = f"p {flags} {'--overwrite --prefix New' if overwrite else ''}", self.peoples_texts()
         if killed:
             lines = self.chance.randrange(1, 300)
@@ -114,7 +121,7 @@ def library(caption, monkeypatch, seed):
 @pytest.mark.parametrize("seed", range(16))
 def test_no_persons_text_is_ever_lost(library):
     hand = [library.correct] * 4 + [library.put_picture, library.move, library.swap, library.delete_sidecar]
-    library.live(40, [*hand, library.forget, library.overwrite, *[library.run, library.kill] * 3])
+    library.live(40, [*hand, forget, library.overwrite, *[library.run, library.kill] * 3])
     assert all(all(library.texts(name)) for name in library.pictures)
 
 
@@ -141,3 +148,24 @@ def test_a_correction_follows_its_picture_into_every_place(library):
         library.run(flags=everything)
         for name, number in library.pictures.items():
             assert set(library.texts(name)) == {latest.get(number, f"A café {number}.")}
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.parametrize("seed", range(8))
+def test_keywords_and_shaped_text_end_up_with_their_own_picture(library):
+    library.extras = True
+    hand = [library.put_picture, library.move, library.swap, library.delete_sidecar]
+    library.live(30, [*hand, library.overwrite, *[library.run, library.kill] * 2])
+    for name, number in library.pictures.items():
+        recorded = keywords(library.output, name.removeprefix("p/"))
+        assert recorded == keywords(f"{name}.xmp") == ["café", f"red {number}"]
+        assert re.fullmatch(rf"sks,(New|A café) {number}\./café, red {number}", library.texts(name)[1])
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.parametrize("seed", range(4))
+def test_no_persons_text_is_lost_to_a_template(library):
+    library.extras = True
+    hand = [library.correct] * 4 + [library.put_picture, library.move, library.swap, library.delete_sidecar]
+    library.live(40, [*hand, forget, library.overwrite, *[library.run, library.kill] * 3])
+    assert all(all(library.texts(name)) for name in library.pictures)

@@ -116,6 +116,28 @@ def test_darktable_imports_all_that_it_did_before_and_the_caption(caption):
         assert after[name] == found
 
 
+@pytest.mark.skipif(not shutil.which("darktable-cli"), reason="needs darktable")
+def test_darktable_imports_our_keywords_beside_the_photographers(caption):
+    photo("p/xmp.jpg", *IN_XMP, "-XMP:Subject=CAFÉ", "-XMP:Description=Opening night")
+    photo("p/older.jpg", *IN_IPTC, "-IPTC:CodedCharacterSet=UTF8")
+    caption("p --sidecar xmp --keywords")
+    found = imported_by_darktable("p")
+    assert found["xmp.jpg"]["keywords"] == {("Füchse",), ("CAFÉ",), ("red 1",)}
+    assert found["older.jpg"]["keywords"] == {("Füchse",), ("café",), ("red 1",)}
+    assert ("Opening night",) in found["xmp.jpg"]["texts"]
+
+
+def test_hierarchical_tags_stay_and_a_keyword_deleted_by_another_program_stays_deleted(caption):
+    photos("p/a.jpg")
+    fields = ["-Subject=Fox", "-HierarchicalSubject=Animals|Fox", "-TagsList=Animals/Fox", "-Description=Rex"]
+    subprocess.run(["exiftool", "-q", *fields, "p/a.jpg.xmp"], check=True)
+    caption("p --sidecar xmp --keywords")
+    subprocess.run(["exiftool", "-q", "-overwrite_original", "-Subject-=café", "p/a.jpg.xmp"], check=True)
+    caption("p --sidecar xmp --keywords")
+    expected = {"HierarchicalSubject": "Animals|Fox", "TagsList": "Animals/Fox", "Description": "Rex"}
+    assert tags("p/a.jpg.xmp")[0].items() >= (expected | {"Subject": ["Fox", "red 1"]}).items()
+
+
 def test_a_new_sidecar_starts_from_the_photos_xmp_iptc_and_exif(caption):
     written = {
         "xmp.jpg": IN_XMP,
