@@ -26,6 +26,8 @@ class EncoderConfig:
     """Whether matrix products run in int8, each row on its own scale. That needs no calibration."""
     sha256: str = ""
     """Of the hub's file, for an encoder that `pretrained` does not list."""
+    before_pooling: bool = False
+    """Whether a VGG stops before its last pooling, where its grid is twice as fine."""
 
 
 @dataclass(frozen=True)
@@ -33,23 +35,29 @@ class DecoderConfig:
     kind: str = "transformer"
     """transformer, or the recurrent cell: lstm, gru or rnn."""
     context: str = "attention"
-    """How a recurrent decoder sees the photo: attention, each_step or initial."""
+    """How a recurrent decoder sees the photo: attention, each_step, initial, or the paper's soft or hard."""
     layers: int = 3
     width: int = 384
     heads: int = 6
     bidirectional: bool = False
     """Run a bidirectional LSTM over the grid's cells before the decoder attends to them."""
     dropout: float = 0.15
+    attention_width: int = 512
+    """Of soft and hard attention's hidden layer."""
 
     def __post_init__(self) -> None:
         if self.kind not in ("transformer", "lstm", "gru", "rnn"):
             raise UsageError(f"the decoder must be transformer, lstm, gru or rnn, not {self.kind!r}")
-        if self.context not in ("attention", "each_step", "initial"):
-            raise UsageError(f"context must be attention, each_step or initial, not {self.context!r}")
+        if self.context not in ("attention", "each_step", "initial", "soft", "hard"):
+            raise UsageError(
+                f"context must be attention, each_step, initial, soft or hard, not {self.context!r}"
+            )
+        if self.as_published and (self.kind, self.layers, self.bidirectional) != ("lstm", 1, False):
+            raise UsageError(f'context = "{self.context}" needs one lstm layer, and no bidirectional one')
         if not self.has_attention and (self.kind == "transformer" or self.bidirectional):
             raise UsageError('the transformer and the bidirectional layer need context = "attention"')
-        if min(self.layers, self.width, self.heads) < 1 or self.width % 2:
-            raise UsageError("layers, width and heads must be 1 or more, and width must be even")
+        if min(self.layers, self.width, self.heads, self.attention_width) < 1 or self.width % 2:
+            raise UsageError("layers, heads and the widths must be 1 or more, and width must be even")
         if self.kind == "transformer" and self.width % self.heads:
             raise UsageError(f"width {self.width} must be a multiple of heads ({self.heads})")
         if not 0 <= self.dropout < 1:
@@ -57,7 +65,12 @@ class DecoderConfig:
 
     @property
     def has_attention(self) -> bool:
-        return self.context == "attention"
+        return self.context == "attention" or self.as_published
+
+    @property
+    def as_published(self) -> bool:
+        """Whether this is Show, Attend and Tell's own decoder."""
+        return self.context in ("soft", "hard")
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,14 @@ from torch import nn
 
 from captioner.model.config import DecoderConfig, EncoderConfig
 from captioner.networks.decoder import Decoder
+from captioner.networks.published import PublishedDecoder
 from captioner.networks.recurrent import RecurrentDecoder
 from captioner.networks.transformer import TransformerDecoder
 
 
 def build_decoder(config: DecoderConfig, encoder: EncoderConfig, words: int, names: int = 0) -> Decoder:
+    if config.as_published:
+        return PublishedDecoder(config, encoder, words)
     kind = TransformerDecoder if config.kind == "transformer" else RecurrentDecoder
     return kind(config, encoder, words, names)
 

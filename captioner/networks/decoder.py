@@ -42,10 +42,15 @@ class Decoder(nn.Module):
         self.embedding = nn.Embedding(words, width)
         nn.init.normal_(self.embedding.weight, std=0.5 * width**-0.5)
         self.word_bias = nn.Parameter(torch.zeros(words))
-        self.output_norm = nn.LayerNorm(width)
         for name, size in (("cell", encoder.channels), ("summary", encoder.summary_width)):
             self.register_buffer(f"{name}_mean", torch.zeros(size))
             self.register_buffer(f"{name}_scale", torch.ones(1))
+        self.add_layers(encoder, names)
+
+    def add_layers(self, encoder: EncoderConfig, names: int) -> None:
+        """Those that `start` and `advance` use."""
+        config, width = self.config, self.config.width
+        self.output_norm = nn.LayerNorm(width)
         self.summary_input = nn.Linear(encoder.summary_width, width)
         if config.has_attention:
             self.cell_input = nn.Linear(encoder.channels, width)

@@ -6,6 +6,7 @@ from typing import Any
 import timm
 import torch
 from timm.layers import AttentionPool2d, Mlp
+from timm.models import VGG
 from torch import Tensor, nn
 
 from captioner.model.pretrained import SIGLIP
@@ -17,11 +18,20 @@ class Encoder(nn.Module):
     pixel_deviation: Tensor
 
     def __init__(
-        self, architecture: str, mean: Sequence[float], deviation: Sequence[float], merges: Sequence[int] = ()
+        self,
+        architecture: str,
+        mean: Sequence[float],
+        deviation: Sequence[float],
+        merges: Sequence[int] = (),
+        before_pooling: bool = False,
     ) -> None:
         super().__init__()
         self.network: Any = timm.create_model(architecture)
         self.merges = merges
+        self.before_pooling = before_pooling and isinstance(self.network, VGG)
+        if self.before_pooling:
+            del self.network.features[-1], self.network.feature_info[-1], self.network.pre_logits
+            self.network.reset_classifier(0)
         if (
             architecture == SIGLIP.architecture
         ):  # it was trained with the approximation, which timm leaves out

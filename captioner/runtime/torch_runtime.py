@@ -1,5 +1,9 @@
 """The PyTorch runtime: for GPUs, for training, and as the float32 reference."""
 
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -12,7 +16,17 @@ from captioner.networks import build_decoder, load_weights
 from captioner.networks.decoder import Decoder, Started
 from captioner.networks.encoder import Encoder
 
+_device_lock = threading.RLock()
 
+
+@contextmanager
+def _in_turn() -> Iterator[None]:
+    """Threads share a model, and MPS can abort when two use it at once. Its queue is the whole process's."""
+    with _device_lock, torch.no_grad():
+        yield
+
+
+@_in_turn()
 def find_device(name: str) -> torch.device:
     """`torch` is PyTorch on the CPU."""
     try:
@@ -25,7 +39,9 @@ def find_device(name: str) -> torch.device:
 
 def load_encoder(stored: StoredEncoder) -> Encoder:
     config = stored.config
-    encoder = Encoder(config.architecture, config.mean, config.deviation, config.merges)
+    encoder = Encoder(
+        config.architecture, config.mean, config.deviation, config.merges, config.before_pooling
+    )
     load_weights(encoder, stored.all_weights(), strict=False)  # the classifier may be absent
     return encoder
 
@@ -38,10 +54,11 @@ def load_decoder(checkpoint: Checkpoint) -> Decoder:
 
 
 class TorchEncoder:
+    @_in_turn()
     def __init__(self, encoder: Encoder, device: torch.device) -> None:
         self._encoder, self._device = encoder.to(device), device
 
-    @torch.no_grad()
+    @_in_turn()
     def __call__(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         cells, summary = self._encoder(torch.tensor(pixels, device=self._device))
         return _array(cells), _array(summary)
@@ -53,20 +70,22 @@ class _OnDevice:
     def __init__(self, tensor: Tensor) -> None:
         self.tensor = tensor
 
+    @_in_turn()
     def __getitem__(self, index: np.ndarray | tuple[np.ndarray, ...]) -> "_OnDevice":
         axes = index if isinstance(index, tuple) else (index,)
         return _OnDevice(self.tensor[tuple(torch.tensor(axis, device=self.tensor.device) for axis in axes)])
 
 
 class TorchDecoder:
+    @_in_turn()
     def __init__(self, decoder: Decoder, device: torch.device) -> None:
         self._decoder, self._device = decoder.to(device), device
 
-    @torch.no_grad()
+    @_in_turn()
     def start(self, cells: np.ndarray, summary: np.ndarray) -> Opening:
         return as_opening(self._decoder.start(self._tensor(cells), self._tensor(summary)))
 
-    @torch.no_grad()
+    @_in_turn()
     def forward(
         self, tokens: np.ndarray, memory: Arrays, state: Arrays
     ) -> tuple[np.ndarray, np.ndarray, Arrays]:

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import torch
 from torch import distributed
 
+from captioner.errors import UsageError
 from captioner.runtime.torch_runtime import find_device
 
 # Others wait while the first process exports, validates or embeds text, which can take long on a CPU.
@@ -52,19 +53,31 @@ class Processes:
 
 @contextmanager
 def joined_processes(device_name: str | None) -> Iterator[Processes]:
-    device = find_device(device_name or ("cuda" if torch.cuda.is_available() else "cpu"))
+    name = device_name or ("cuda" if torch.cuda.is_available() else "cpu")
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
-        yield Processes(device)
+        yield Processes(_claimed(name))
         return
     local_rank, local_size = int(os.environ["LOCAL_RANK"]), int(os.environ["LOCAL_WORLD_SIZE"])
-    if device.type == "cuda":
-        device = torch.device("cuda", local_rank)
-        torch.cuda.set_device(device)
+    if name.partition(":")[0] == "cuda":
+        if 0 < (gpus := torch.cuda.device_count()) < local_size:
+            raise UsageError(
+                f"{local_size} processes need a GPU each, and this machine has {gpus}; lower --nproc-per-node"
+            )
+        name = f"cuda:{local_rank}"
+    device = _claimed(name)
     distributed.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=PATIENCE)
     try:
         yield Processes(device, distributed.get_rank(), distributed.get_world_size(), local_rank, local_size)
     finally:
         distributed.destroy_process_group()
+
+
+def _claimed(name: str) -> torch.device:
+    """The device, made current before any allocation, or the process would take memory on GPU 0 too."""
+    kind, _, number = name.partition(":")
+    if kind == "cuda" and number.isdecimal() and int(number) < torch.cuda.device_count():
+        torch.cuda.set_device(int(number))
+    return find_device(name)
 
 
 def half_precision(device: torch.device) -> torch.dtype | None:

@@ -37,11 +37,11 @@ MIN_INT8_COSINE = 0.93
 log = logging.getLogger(__name__)
 
 
-def choose_encoder(name: str, paths: Sequence[Path]) -> StoredEncoder:
+def choose_encoder(name: str, paths: Sequence[Path], before_pooling: bool = False) -> StoredEncoder:
     # The bundled calibration saves redoing it, and lets every run on this encoder share one feature cache.
     if (pinned := find_pretrained(name)) and (bundled := bundled_on(pinned.repository)):
         return bundled.encoder
-    return calibrated(describe_encoder(name), paths)
+    return calibrated(describe_encoder(name, before_pooling), paths)
 
 
 def fast_encoder(encoder: StoredEncoder, device: torch.device) -> Encode:
@@ -49,16 +49,24 @@ def fast_encoder(encoder: StoredEncoder, device: torch.device) -> Encode:
     return OnnxEncoder(encoder) if device.type == "cpu" else TorchEncoder(load_encoder(encoder), device)
 
 
-def tunable_encoder(stored: StoredEncoder, stages: int) -> Encoder:
-    """The encoder with its last stages unfrozen. It stays in eval mode, to keep BatchNorm's statistics."""
+def tunable_encoder(stored: StoredEncoder, stages: int | None) -> Encoder:
+    """The encoder with its last stages unfrozen, or with None all of it.
+
+    It stays in eval mode, to keep BatchNorm's statistics.
+    """
     encoder = load_encoder(stored).requires_grad_(False)
-    ends = [stage["module"] for stage in encoder.network.feature_info]
-    if stages >= len(ends):
-        raise UsageError(f"fine_tune_stages must be at most {len(ends) - 1} for {stored.config.architecture}")
-    names = [name for name, _ in encoder.network.named_modules()]
-    last_frozen = max(
-        place for place, name in enumerate(names) if f"{name}.".startswith(f"{ends[-stages - 1]}.")
-    )
+    last_frozen = -1
+    if stages is not None:
+        ends = [stage["module"] for stage in encoder.network.feature_info]
+        if stages >= len(ends):
+            raise UsageError(
+                f"fine_tune_stages must be at most {len(ends) - 1} for {stored.config.architecture}; "
+                "fine_tune_encoder = true trains all of it"
+            )
+        names = [name for name, _ in encoder.network.named_modules()]
+        last_frozen = max(
+            place for place, name in enumerate(names) if f"{name}.".startswith(f"{ends[-stages - 1]}.")
+        )
     classifier = encoder.network.get_classifier()
     for module in list(encoder.network.modules())[last_frozen + 1 :]:
         for parameter in module.parameters(recurse=False):
@@ -73,7 +81,7 @@ def with_tuning(stored: StoredEncoder, tuned: Encoder, paths: Sequence[Path]) ->
     return calibrated(replace(stored, weights=stored.weights | changed), paths)
 
 
-def describe_encoder(name: str) -> StoredEncoder:
+def describe_encoder(name: str, before_pooling: bool = False) -> StoredEncoder:
     """`name` is a timm model, SigLIP, `torchvision/` and one of its ResNets, or a folder in timm's layout."""
     repository = revision = None
     merges: tuple[int, ...] = ()
@@ -94,7 +102,7 @@ def describe_encoder(name: str) -> StoredEncoder:
 
     size = preprocessing["input_size"][-1] if preprocessing.get("fixed_input_size") else SIZE
     mean, deviation = tuple(preprocessing["mean"]), tuple(preprocessing["std"])
-    encoder = Encoder(architecture, mean, deviation, merges)
+    encoder = Encoder(architecture, mean, deviation, merges, before_pooling)
     pretrained = pretrained_weights(weights_file)
     _check_fit(encoder, pretrained, weights_file)
     with torch.no_grad():
@@ -116,7 +124,10 @@ def describe_encoder(name: str) -> StoredEncoder:
         merges=merges,
         int8_rows=isinstance(encoder.network, VisionTransformer),
         sha256=sha256,
+        before_pooling=encoder.before_pooling,
     )
+    if encoder.before_pooling:  # nine tenths of a VGG's weights come after that
+        pretrained = {name: pretrained[name] for name in encoder.state_dict() if name in pretrained}
     return StoredEncoder(config, export_encoder(encoder, size), {} if repository else pretrained, {})
 
 

@@ -10,6 +10,7 @@ import os
 import uuid
 import zlib
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +19,7 @@ from tqdm import tqdm
 from captioner.errors import CaptionerError, PhotoError
 from captioner.images import load_pixels
 from captioner.io.files import cache_folder, require_room, write_atomically
-from captioner.io.parallel import batches, ordered_map
+from captioner.io.parallel import batches, core_count, ordered_map
 from captioner.model.config import EncoderConfig
 from captioner.runtime import Encode
 from captioner.runtime.sessions import PREPARATION
@@ -109,9 +110,7 @@ class FeatureCache:
 
     def overviews(self, keys: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
         """Each photo's mean cell (B, C), and its summary (B, S)."""
-        read = (self.read(batch) for batch in batches(keys, BATCH_PHOTOS))
-        means, summaries = zip(*((cells.mean(1), summary) for cells, summary in read), strict=True)
-        return np.concatenate(means), np.concatenate(summaries)
+        return _overviews(map(self.read, batches(keys, BATCH_PHOTOS)))
 
     def _stored(self, key: int) -> np.ndarray:
         shard, row, checksum = self._places[key]
@@ -140,3 +139,40 @@ class FeatureCache:
             step = records["step"] = np.maximum(cells.max(2, keepdims=True) - low, 1e-12) / 255
             records["levels"] = np.rint((cells - low) / step)
         return keys, records
+
+
+@dataclass(frozen=True, eq=False)
+class CachedFeatures:
+    """The cache, by a run's paths."""
+
+    cache: FeatureCache
+    keys: dict[Path, int]
+    """Taken once, so that a photo which is touched during the run is still found."""
+
+    def read(self, paths: Sequence[Path], kept: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        return self.cache.read([self.keys[path] for path in paths], kept)
+
+    def overviews(self, paths: Sequence[Path]) -> tuple[np.ndarray, np.ndarray]:
+        return self.cache.overviews([self.keys[path] for path in paths])
+
+
+@dataclass(frozen=True, eq=False)
+class FreshFeatures:
+    """The same with nothing stored, for an encoder that training changes."""
+
+    encode: Encode
+    size: int
+
+    def read(self, paths: Sequence[Path]) -> tuple[np.ndarray, np.ndarray]:
+        photos = ordered_map(lambda path: load_pixels(path, self.size), paths, core_count())
+        encoded = (self.encode(np.stack(batch)) for batch in batches(photos, BATCH_PHOTOS))
+        cells, summaries = zip(*encoded, strict=True)
+        return np.concatenate(cells), np.concatenate(summaries)
+
+    def overviews(self, paths: Sequence[Path]) -> tuple[np.ndarray, np.ndarray]:
+        return _overviews(ordered_map(self.read, batches(paths, BATCH_PHOTOS), core_count()))
+
+
+def _overviews(read: Iterable[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
+    means, summaries = zip(*((cells.mean(1), summary) for cells, summary in read), strict=True)
+    return np.concatenate(means), np.concatenate(summaries)

@@ -10,6 +10,7 @@ from captioner.training.corpus import Corpus
 from captioner.training.names import SCORER, NameTable, likenesses, twins
 
 READS_THE_ENCODER = ("cell_", "summary_", "names.vector_input")
+ONE_ROW_A_WORD = ("embedding.weight", "word_bias", "word_output.weight")
 
 
 def initial_decoder(
@@ -39,7 +40,7 @@ def _inherited(initial: Checkpoint, encoder: StoredEncoder, fresh: Tensors) -> T
         for name, tensor in initial.weights.items()
         if name in fresh and not name.startswith(unfit)
     }
-    for name in ("embedding.weight", "word_bias"):  # a new word starts near the average old one
+    for name in fresh.keys() & ONE_ROW_A_WORD:  # a new word starts near the average old one
         new = fresh[name][len(initial.vocabulary) :] + weights[name].mean(0)
         weights[name] = np.concatenate([weights[name], new])
     return weights

@@ -21,9 +21,10 @@ from captioner.errors import CaptionerError
 from captioner.evaluation.metrics import score
 from captioner.io.parallel import batches
 from captioner.runtime.torch_runtime import TorchDecoder
-from captioner.training.corpus import Corpus, Item, epoch_batches
+from captioner.training.corpus import Corpus, epoch_batches
 from captioner.training.distributed import Processes, half_precision, mixed_precision
-from captioner.training.inputs import Inputs
+from captioner.training.hard_attention import moved_baseline
+from captioner.training.inputs import Inputs, Step
 from captioner.training.objective import Objective
 from captioner.training.rewards import Rewards
 from captioner.training.run_folder import Record, RunFolder
@@ -44,6 +45,8 @@ class Progress:
     count: float = 0.0
     history: list[Record] = field(default_factory=list)
     best: float | None = None
+    baseline: float | None = None
+    """The moving mean of a word's loss, against which hard attention's draws are judged."""
 
     @classmethod
     def restored(cls, stored: Record) -> "Progress":
@@ -101,24 +104,29 @@ class Trainer:
         rewards = self._rewards if epoch >= self.likelihood_epochs else None
         done = self.progress.step % self.steps_per_epoch
         title, hidden = f"Epoch {epoch + 1}/{self.epochs}", None if self.processes.leads else True
-        bar = tqdm(order[done:], title, len(order), leave=False, unit="step", initial=done, disable=hidden)
-        for parts in bar:
+        own = slice(self.processes.rank, None, self.processes.size)
+        shares = [[part[own] for part in parts if part[own]] for parts in order[done:]]
+        steps = self.inputs.steps(shares, self.progress.step)
+        bar = tqdm(steps, title, len(order), leave=False, unit="step", initial=done, disable=hidden)
+        began = time.monotonic()
+        for step in bar:
+            self.progress.seconds += time.monotonic() - began  # the wait for its photos
             # Saved before a step and never after one, so that an epoch's last step is always validated.
             if time.monotonic() - self._saved_at > self.settings.save_seconds:
                 self._save_state()
             began = time.monotonic()
-            self._step(module, parts, rewards)
+            self._step(module, step, rewards)
             self.progress.seconds += time.monotonic() - began
             mean = self.progress.total / self.progress.count
             bar.set_postfix_str(f"{'reward' if rewards else 'loss'} {mean:.3f}", refresh=False)
+            began = time.monotonic()
 
-    def _step(self, module: nn.Module, parts: list[list[Item]], rewards: Rewards | None) -> None:
-        step, processes = self.progress.step, self.processes
+    def _step(self, module: nn.Module, share: Step, rewards: Rewards | None) -> None:
+        step, processes = share.number, self.processes
         self._schedule(step)
         torch.manual_seed(np.random.default_rng([self.settings.seed, step, processes.rank]).integers(2**62))
-        own = [share for part in parts if (share := part[processes.rank :: processes.size])]
         with mixed_precision(processes.device, self.settings.mixed_precision):
-            outcome = module(own, step, rewards)
+            outcome = module(share, rewards, self.progress.baseline)
         loss, tokens, total, count = processes.total(outcome.loss.item(), *outcome[1:])
         # DistributedDataParallel averages over processes; we want the mean over all of their tokens.
         self.scaler.scale(outcome.loss * processes.size / tokens).backward()
@@ -136,6 +144,8 @@ class Trainer:
         self.progress.step += 1
         self.progress.total += total
         self.progress.count += count
+        if not rewards:
+            self.progress.baseline = moved_baseline(self.progress.baseline, total / count)
 
     def _optimizer(self) -> torch.optim.Optimizer:
         def group(owner: str, decayed: bool) -> Record:

@@ -6,15 +6,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from captioner.decoding.grammar import OPENERS, among
 from captioner.model.names import OFFERED
 from captioner.model.vocabulary import PAD
 from captioner.networks.decoder import Decoder
+from captioner.networks.published import PublishedDecoder
 from captioner.runtime.torch_runtime import TorchDecoder, as_opening
-from captioner.training.corpus import Corpus, Item
+from captioner.training.corpus import Corpus
 from captioner.training.guidance import Guide
-from captioner.training.inputs import Inputs
+from captioner.training.hard_attention import entropy, sampling_loss
+from captioner.training.inputs import Inputs, Step
 from captioner.training.repetition import earlier_words, repetition_loss
 from captioner.training.rewards import Rewards, advantages
 
@@ -42,11 +45,12 @@ class Objective(nn.Module):
         may_repeat = np.r_[among(vocabulary, OPENERS) | (vocabulary.widths == 0), np.zeros(2 * OFFERED, bool)]
         self.register_buffer("may_repeat", torch.tensor(may_repeat), persistent=False)
 
-    def forward(self, parts: Sequence[Sequence[Item]], step: int, rewards: Rewards | None) -> Outcome:
+    def forward(self, step: Step, rewards: Rewards | None, baseline: float | None) -> Outcome:
         # A process whose share is empty still joins the backward pass.
         loss = 0 * self.decoder.word_bias.sum()
         features, targets, weights, earned, earlier = [], [], [], [], []
-        for items in parts:
+        draws = []
+        for items in step.parts:
             cells, summary, noise = self._inputs.training(items, step)
             started = self.decoder.train().start(cells, summary, noise)
             opening = as_opening(started)
@@ -64,9 +68,15 @@ class Objective(nn.Module):
             weight = torch.tensor(advantages(reward)) if rewards else torch.ones(tokens.shape[:2])
 
             state = tuple(part.expand(*tokens.shape[:2], *part.shape[2:]) for part in started.state)
-            hidden, attention, _ = self.decoder.train().advance(tokens[..., :-1], started.memory, state)
             wanted = tokens[..., 1:]
             real = wanted != PAD
+            decoder, given = self.decoder.train(), (tokens[..., :-1], started.memory, state)
+            if isinstance(decoder, PublishedDecoder) and decoder.config.context == "hard" and not rewards:
+                hidden, attention, log_chances = decoder.sample(*given)
+                draws.append((log_chances, real))
+                loss = loss - self.settings.entropy_weight * entropy(attention[real])
+            else:
+                hidden, attention, _ = decoder.advance(*given)
             features.append([part[real] for part in hidden])
             targets.append(wanted[real])
             weights.append(weight.to(cells.device, torch.float32)[..., None].expand_as(real)[real])
@@ -74,7 +84,7 @@ class Objective(nn.Module):
                 earlier.append(earlier_words(tokens[..., :-1], references, self.may_repeat)[real])
             if attention.shape[-1]:
                 loss = loss + self._attention_loss(attention, cells, self.decoder.as_words(wanted, started))
-        if not parts:
+        if not step.parts:
             return Outcome(loss, 0, 0.0, 0)
 
         smoothing = 0.0 if rewards else self.settings.label_smoothing
@@ -82,6 +92,10 @@ class Objective(nn.Module):
         words = WordLoss.apply(logits, torch.cat(targets), torch.cat(weights), smoothing)
         if earlier:
             loss = loss + self.settings.repetition * repetition_loss(logits, earlier)
+        if draws and baseline is not None:
+            losses = functional.cross_entropy(logits.detach(), torch.cat(targets), reduction="none")
+            for (log_chances, real), own in zip(draws, losses.split(list(map(len, targets))), strict=True):
+                loss = loss + self.settings.sampling_weight * sampling_loss(log_chances, own, real, baseline)
         measure = (sum(earned), len(earned)) if rewards else (words.item(), len(logits))
         return Outcome(loss + words, len(logits), *measure)
 

@@ -1,7 +1,7 @@
 """A whole run, from data sets and settings to a model folder."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, replace
 from itertools import chain
@@ -16,16 +16,18 @@ from captioner.io.parallel import batches, core_count
 from captioner.model.checkpoint import Checkpoint, StoredEncoder, digest_of, save_checkpoint
 from captioner.model.pretrained import CLIP
 from captioner.model.vocabulary import Vocabulary
+from captioner.networks.encoder import Encoder
 from captioner.training import guidance, migration
 from captioner.training.corpus import Corpus, build_corpus, read_examples
 from captioner.training.distributed import Processes
 from captioner.training.encoders import choose_encoder, fast_encoder, tunable_encoder
-from captioner.training.features import FeatureCache, photo_key
+from captioner.training.features import CachedFeatures, FeatureCache, FreshFeatures, photo_key
 from captioner.training.initial import initial_decoder
 from captioner.training.inputs import Inputs
 from captioner.training.loop import Trainer
 from captioner.training.names import choose_names
 from captioner.training.objective import Objective
+from captioner.training.photos import readable_photos
 from captioner.training.run_folder import Record, RunFolder
 from captioner.training.saving import ModelSaver
 from captioner.training.settings import Settings
@@ -61,17 +63,19 @@ def train(
         if initial and not settings.encoder:
             encoder = initial.encoder
         else:
+            name, training_paths = settings.encoder or CLIP.architecture, paths[: len(examples)]
             encoder = processes.from_leader(
-                lambda: choose_encoder(settings.encoder or CLIP.architecture, paths[: len(examples)])
+                lambda: choose_encoder(name, training_paths, settings.before_pooling)
             )
-        tuned = tunable_encoder(encoder, settings.fine_tune_stages) if settings.fine_tune_stages else None
+        stages = None if settings.fine_tune_encoder else settings.fine_tune_stages
+        tuned = None if stages == 0 else tunable_encoder(encoder, stages)
         if photoless and (encoder.config.architecture != CLIP.architecture or encoder.weights or tuned):
             raise UsageError(f"captions_without_photos needs the frozen encoder {CLIP.architecture}")
         table = choose_names(settings.names, encoder, initial)
 
-        cache, keys = extract(paths, encoder, processes)
-        examples = [example for example in examples if example.path in keys]
-        validation = [example for example in validation if example.path in keys]
+        readable, frozen, source = _sources(paths, encoder, tuned, processes)
+        examples = [example for example in examples if example.path in readable]
+        validation = [example for example in validation if example.path in readable]
         vocabulary = initial.vocabulary if initial else Vocabulary()
         if not (initial and settings.freeze_vocabulary):
             captions = chain(*photoless, *(example.captions for example in examples))
@@ -79,22 +83,21 @@ def train(
             vocabulary = extend(vocabulary, captions, settings.min_word_count or 1)
         corpus = build_corpus(examples, photoless, vocabulary, table.names, initial, settings.name_bonus)
 
-        sample_keys = [keys[path] for path in corpus.sample_paths]
-        mean_cells, summaries = cache.overviews(sample_keys)
+        sample = corpus.sample_paths
+        mean_cells, summaries = frozen.overviews(sample)
         torch.manual_seed(settings.seed)
         decoder = initial_decoder(settings.decoder, encoder, corpus, table, initial)
         initial = initial if initial and initial.encoder is encoder else None  # all else is the encoder's
         if initial is None:
-            decoder.standardize(cache.read(sample_keys[:: len(sample_keys) // 200 + 1])[0], summaries)
+            decoder.standardize(frozen.read(sample[:: len(sample) // 200 + 1])[0], summaries)
+        del frozen  # it may hold a second copy of the encoder
         device = processes.device
         inputs = Inputs(
             settings=settings,
             config=encoder.config,
-            cache=cache,
-            keys=keys,
+            source=source,
             spread=1 / decoder.summary_scale.item(),
             text_summaries=summaries_from_text(photoless, corpus, summaries, device) if photoless else None,
-            tuned=tuned,
             device=device,
         )
         guide = _guide(settings, corpus, mean_cells, inputs, processes)
@@ -113,6 +116,18 @@ def train(
     log.info("The model is in %s. Try it with: captioner caption PHOTO --model %s", output, output)
 
 
+def _sources(
+    paths: list[Path], encoder: StoredEncoder, tuned: Encoder | None, processes: Processes
+) -> tuple[Container[Path], CachedFeatures | FreshFeatures, CachedFeatures | Encoder]:
+    """The photos that can be read, their features as the run finds them, and what its steps read."""
+    if tuned is None:
+        cached = CachedFeatures(*extract(paths, encoder, processes))
+        return cached.keys, cached, cached
+    size = encoder.config.size
+    readable = processes.from_leader(lambda: readable_photos(paths, size))
+    return readable, FreshFeatures(fast_encoder(encoder, processes.device), size), tuned
+
+
 def _guide(
     settings: Settings, corpus: Corpus, mean_cells: np.ndarray, inputs: Inputs, processes: Processes
 ) -> guidance.Guide | None:
@@ -121,13 +136,11 @@ def _guide(
     if not settings.guide_encoder:
         return guidance.Guide(corpus.sample, mean_cells, corpus.vocabulary)
     name, paths = settings.guide_encoder, corpus.sample_paths
-    cache, keys = extract(paths, processes.from_leader(lambda: choose_encoder(name, paths)), processes)
-    guide = guidance.Guide(
-        corpus.sample, cache.overviews([keys[path] for path in paths])[0], corpus.vocabulary
-    )
+    encoder = processes.from_leader(lambda: choose_encoder(name, paths))
+    cached = CachedFeatures(*extract(paths, encoder, processes))
+    guide = guidance.Guide(corpus.sample, cached.overviews(paths)[0], corpus.vocabulary)
     guide.translate(
-        (inputs.plain(batch)[0], cache.read([keys[path] for path in batch])[0])
-        for batch in batches(paths[: guidance.MIN_PHOTOS], 20)
+        (inputs.plain(batch)[0], cached.read(batch)[0]) for batch in batches(paths[: guidance.MIN_PHOTOS], 20)
     )
     return guide
 

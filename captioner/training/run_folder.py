@@ -19,6 +19,8 @@ SETTINGS, METRICS, CURVES, STATE, LOCK = "settings.json", "metrics.jsonl", "curv
 FORMAT = 2
 # These cannot change the weights, so a run may resume with other values.
 FREE_SETTINGS = {"save_seconds", "tensorboard"}
+# What a run had, if it began before its settings said.
+UNLESS_STATED = {"format": 1, "before_pooling": False, "fine_tune_encoder": False}
 
 Record = dict[str, Any]
 
@@ -35,7 +37,7 @@ class RunFolder:
                 raise CaptionerError(f"{self.path} already holds {held}; choose a new --output folder")
             return None
         try:
-            return {"format": 1} | json.loads((self.path / SETTINGS).read_bytes())
+            return UNLESS_STATED | json.loads((self.path / SETTINGS).read_bytes())
         except (ValueError, TypeError) as error:
             raise CaptionerError(
                 f"{self.path / SETTINGS} is damaged ({error}); choose a new --output"
@@ -44,7 +46,9 @@ class RunFolder:
     def check(self, stored: Record, settings: Record) -> None:
         """Refuse to resume with other settings. Those that the run's format lacked are not compared."""
         for name, value in settings.items():
-            if name not in FREE_SETTINGS and stored.get(name, value) != value:
+            if isinstance(value, dict) and isinstance(stored.get(name), dict):
+                self.check(stored[name], value)
+            elif name not in FREE_SETTINGS and stored.get(name, value) != value:
                 raise CaptionerError(
                     f"{self.path} holds a run that cannot be resumed: {name} was {stored[name]} and is now "
                     f"{value}. Choose a new --output, with --init {self.path} to build on that model"

@@ -21,6 +21,7 @@ class Settings:
     """docs/training.md explains each. None is chosen from the size of the data by `suited`."""
 
     encoder: str | None = None
+    before_pooling: bool = False
     init: str | None = None
     decoder: DecoderConfig = field(default_factory=DecoderConfig)
     names: str | None = None
@@ -42,7 +43,10 @@ class Settings:
     guidance: float = 0.3
     guide_encoder: str | None = None
     doubly_stochastic: float = 0.0
+    sampling_weight: float = 0.1
+    entropy_weight: float = 0.002
     fine_tune_stages: int = 0
+    fine_tune_encoder: bool = False
     encoder_learning_rate: float = 1e-5
     mixed_precision: bool = True
     save_seconds: float = 120.0
@@ -61,6 +65,11 @@ class Settings:
                 raise UsageError(f"{name} must be at most 1")
         if self.epochs == 0 and not self.self_critical_epochs:
             raise UsageError("epochs must be 1 or more, unless there are self_critical_epochs")
+        if self.decoder.as_published and (self.names != "none" or self.captions_without_photos):
+            raise UsageError(
+                f'{self.decoder.context} attention reads only cells: it needs names = "none", '
+                "and no captions_without_photos"
+            )
 
     def suited(self, photos: int, captions: int) -> "Settings":
         """With what was left open chosen for this much data: few photos get small batches, many epochs."""
@@ -86,11 +95,10 @@ def resolve_settings(
     if preset is not None and preset not in preset_names():
         raise UsageError(f"unknown decoder {preset!r}; choose from {', '.join(preset_names())}")
     own = _read(file) if file else {}
-    kind = own.get("decoder", {}).get("kind") if isinstance(own.get("decoder"), dict) else None
-    kind = kind if kind in preset_names() else (initial.kind if initial else "transformer")
-    settings = _overlaid(Settings(), _read(PRESETS / f"{preset or kind}.toml"), "the preset")
-    if initial and not preset:
-        settings = replace(settings, decoder=initial)
+    chosen = preset or _implied_preset(own.get("decoder"), initial or DecoderConfig())
+    settings = _overlaid(Settings(), _read(PRESETS / f"{chosen}.toml"), "the preset")
+    if initial:  # it brings its own encoder
+        settings = replace(settings, encoder=None, decoder=settings.decoder if preset else initial)
     settings = _overlaid(settings, own, str(file))
     settings = _overlaid(
         settings, {name: value for name, value in flags.items() if value is not None}, "flags"
@@ -98,6 +106,13 @@ def resolve_settings(
     if initial and replace(settings.decoder, dropout=initial.dropout) != initial:
         raise UsageError(f"the decoder's shape comes from {settings.init}; do not set another beside --init")
     return settings
+
+
+def _implied_preset(table: object, otherwise: DecoderConfig) -> str:
+    """The preset for the user's `[decoder]` table, which has not been checked yet."""
+    given = table if isinstance(table, dict) else {}
+    implied = f"paper-{given.get('context', otherwise.context)}", given.get("kind")
+    return next((name for name in implied if name in preset_names()), otherwise.kind)
 
 
 def initial_model(file: Path | None, flag: str | None) -> str | None:

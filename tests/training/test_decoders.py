@@ -36,6 +36,8 @@ FAMILY = {
     "rnn": replace(BASE, kind="rnn", layers=3),
     "lstm-initial": replace(BASE, kind="lstm", context="initial"),
     "gru-each-step": replace(BASE, kind="gru", context="each_step", layers=1),
+    "paper-soft": replace(BASE, kind="lstm", context="soft", layers=1, attention_width=16),
+    "paper-hard": replace(BASE, kind="lstm", context="hard", layers=1, attention_width=16),
 }
 
 

@@ -65,6 +65,26 @@ def test_torchvision_s_resnet_gives_torchvision_s_features_on_both_runtimes(tmp_
     assert cosine(OnnxEncoder(rounded)(pixels)[0], wanted) > 0.99
 
 
+@torch.no_grad()
+def test_a_vgg_can_stop_before_its_last_pooling(tmp_path, boxes):
+    torch.manual_seed(0)
+    layers = torchvision.models.vgg.make_layers(torchvision.models.vgg.cfgs["A"])
+    weights = {f"features.{name}": tensor for name, tensor in layers.state_dict().items()}
+    save_file(weights | {"pre_logits.fc1.bias": torch.zeros(4096)}, tmp_path / "model.safetensors")
+    (tmp_path / "config.json").write_text('{"architecture": "vgg11"}')
+    stored = describe_encoder(str(tmp_path), before_pooling=True)
+    assert (stored.config.rows, stored.config.columns, stored.config.channels) == (14, 14, 512)
+    assert len(stored.weights) == len(weights)
+
+    pixels, encoder = load_pixels(boxes / "00.png", 224)[None], tunable_encoder(stored, 1)
+    planes = (torch.tensor(pixels).permute(0, 3, 1, 2) - encoder.pixel_mean) / encoder.pixel_deviation
+    wanted = layers[:-1](planes).flatten(2).transpose(1, 2)
+    torch.testing.assert_close(encoder(torch.tensor(pixels))[0], wanted)
+    np.testing.assert_allclose(OnnxEncoder(stored)(pixels)[0], wanted, atol=1e-5)
+    tuned = {name.split(".")[2] for name, value in encoder.named_parameters() if value.requires_grad}
+    assert tuned == {"16", "18"}
+
+
 def test_an_encoder_that_int8_would_spoil_stays_in_float(tiny_encoder, boxes, monkeypatch):
     monkeypatch.setattr("captioner.training.encoders.MIN_INT8_COSINE", 1.0)
     assert calibrated(describe_encoder(str(tiny_encoder)), [boxes / "00.png"]).calibration == {}
@@ -121,6 +141,12 @@ def test_only_the_last_stages_are_unfrozen(clip):
     assert {".".join(name.split(".")[1:3]) for name in tuned if "stages" in name} == {"stages.3"}
     with pytest.raises(UsageError, match="at most 4"):
         tunable_encoder(replace(clip), 5)
+
+
+def test_a_whole_vision_transformer_can_be_unfrozen(tmp_path):
+    encoder = tunable_encoder(describe_encoder(tiny_vision_transformer(tmp_path)), None)
+    frozen = {name for name, value in encoder.named_parameters() if not value.requires_grad}
+    assert frozen == {"network.head.weight", "network.head.bias"}
 
 
 def test_bad_encoders_are_named(tmp_path, tiny_encoder):

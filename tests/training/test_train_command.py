@@ -16,6 +16,7 @@ from PIL import Image
 
 import captioner
 from captioner.cli import main
+from captioner.io.files import cache_folder
 from captioner.model.checkpoint import load_checkpoint
 from captioner.training.loop import Trainer
 
@@ -127,6 +128,22 @@ def test_a_fine_tuned_encoder_is_stored_in_the_model(command, trained, boxes, tm
     assert captioner.load(tmp_path).caption(boxes / "02.png").text == "A blue box on a table."
 
 
+def test_a_whole_encoder_is_trained_with_no_feature_cache(command, trained, draw_photos, tmp_path, capsys):
+    photos = draw_photos(tmp_path / "photos", 12)
+    (photos / "03.png").write_bytes(b"not a photo")
+    settings = {"data": (photos,), "epochs": 1, "fine_tune_encoder": True, "encoder_learning_rate": 1e-4}
+    shards = set(cache_folder().rglob("*.shard"))
+    assert main(continuing(command, trained, tmp_path / "model", **settings)) == 0
+    assert "03.png" in capsys.readouterr().err
+    assert set(cache_folder().rglob("*.shard")) == shards
+    before, after = (load_checkpoint(folder).encoder.weights for folder in (trained, tmp_path / "model"))
+    changed = {name.split(".")[1] for name in before if not np.array_equal(before[name], after[name])}
+    assert changed == {"conv1", "bn1", "layer1", "layer2", "layer3", "layer4"}
+    for device in ("cpu", "torch"):
+        caption = captioner.load(tmp_path / "model", device).caption(photos / "02.png")
+        assert caption.text == "A blue box on a table."
+
+
 def test_self_critical_training_raises_the_score(command, tmp_path):
     settings = {"epochs": 1, "self_critical_epochs": 3, "self_critical_learning_rate": 0.002}
     assert main(command(tmp_path, "--decoder", "lstm", **settings)) == 0
@@ -135,9 +152,17 @@ def test_self_critical_training_raises_the_score(command, tmp_path):
     assert after["reward"] > 0
 
 
-@pytest.mark.parametrize("stop", [3, 8, 9, 19])
-def test_a_run_stopped_at_any_step_ends_like_an_unbroken_one(command, trained, tmp_path, monkeypatch, stop):
-    settings = {"save_seconds": 0, "self_critical_epochs": 1}
+@pytest.mark.parametrize(
+    ("stop", "more"),
+    [
+        *((stop, {}) for stop in (3, 8, 9, 19)),
+        pytest.param(3, {"fine_tune_encoder": True, "epochs": 1, "self_critical_epochs": 0}, id="tuned"),
+    ],
+)
+def test_a_run_stopped_at_any_step_ends_like_an_unbroken_one(
+    command, trained, tmp_path, monkeypatch, stop, more
+):
+    settings = {"save_seconds": 0, "self_critical_epochs": 1} | more
     assert main(continuing(command, trained, tmp_path / "whole", **settings)) == 0
     arguments, step = continuing(command, trained, tmp_path / "broken", **settings), Trainer._step
 
@@ -174,9 +199,10 @@ def test_a_killed_process_resumes_to_the_same_weights(command, trained, tmp_path
     )
 
 
-def test_two_processes_match_one(command, trained, draw_photos, tmp_path):
+@pytest.mark.parametrize("more", [{}, {"fine_tune_encoder": True, "epochs": 1}], ids=["frozen", "tuned"])
+def test_two_processes_match_one(command, trained, draw_photos, tmp_path, more):
     photos = draw_photos(tmp_path / "photos", 23, seed=5)  # new to the cache, so the two share the extraction
-    settings = {"data": (photos,), "decoder.dropout": 0.0, "mixed_precision": False, "batch_size": 3}
+    settings = {"data": (photos,), "decoder.dropout": 0.0, "mixed_precision": False, "batch_size": 3} | more
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     launch = [
@@ -193,8 +219,9 @@ def test_two_processes_match_one(command, trained, draw_photos, tmp_path):
     assert main(continuing(command, trained, tmp_path / "one", **settings)) == 0
 
     one, two = (final_weights(tmp_path / name) for name in ("one", "two"))
-    start = load_checkpoint(trained).weights
-    moved = sum((one[name] - torch.tensor(start[name.removeprefix("decoder.")])).abs().sum() for name in one)
+    model = load_checkpoint(trained)
+    start = model.weights | model.encoder.weights
+    moved = sum((one[name] - torch.tensor(start[name.partition(".")[2]])).abs().sum() for name in one)
     assert sum((one[name] - two[name]).abs().sum() for name in one) < moved / 200
     assert history(tmp_path / "two")[-1]["loss"] == pytest.approx(history(tmp_path / "one")[-1]["loss"], 1e-4)
 
