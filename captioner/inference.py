@@ -1,22 +1,25 @@
 """Photos to captions, over either runtime."""
 
 import io
+import math
 import os
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
+from importlib.util import find_spec
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from captioner.decoding.answers import as_caption, check_options
 from captioner.decoding.options import MAX_WORDS, Options
 from captioner.decoding.request import Request, Writer
 from captioner.decoding.search import Decoder, Hypothesis, search
 from captioner.errors import CaptionerError, DamagedGraphError, PhotoError, UsageError
-from captioner.images import Photo, load_pixels
+from captioner.images import Photo, load_pixels, open_photo
 from captioner.images.regions import Region
 from captioner.io.parallel import batches, core_count, ordered_map
 from captioner.model.checkpoint import BUNDLED, Checkpoint, load_checkpoint
@@ -24,6 +27,7 @@ from captioner.model.confidence import confidence, scene_chance, screened_out
 from captioner.model.keywords import keywords
 from captioner.model.names import Ranking
 from captioner.model.pieces import plain_words
+from captioner.model.snapshots import find_snapshot, is_hub_name
 from captioner.results import Caption
 from captioner.runtime import Encode, open_runtime
 
@@ -31,12 +35,13 @@ DEFAULTS = Options()
 HYPOTHESES_IN_A_BATCH = 48
 MERGED_SPREAD = 0.8  # in cells
 UNPICKLED_MODELS_KEPT = 4
+HUB_SIDE = 1536  # a large photo is reduced no further, so that its text can still be read
 
 
 def load(
     model: str | os.PathLike[str] | None = None, device: str = "cpu", *, threads: int | None = None
 ) -> "Captioner":
-    """Open a bundled model ("transformer", the default, "large" or "lstm") or a model folder.
+    """Open a bundled model ("transformer", the default, "large" or "lstm"), a folder, or "hf:OWNER/NAME".
 
     "cpu" runs on ONNX Runtime. "cuda", "mps" and "torch" (the CPU in float32) need PyTorch.
     `threads` is how many cores the model keeps busy; by default, all that the process may use.
@@ -44,6 +49,8 @@ def load(
     if threads is not None and not (isinstance(threads, int) and threads >= 1):
         raise UsageError(f"threads must be a whole number from 1 up, not {threads!r}")
     name = BUNDLED[0] if model is None else model
+    if is_hub_name(name):
+        return HubCaptioner(str(name), device, threads)
     checkpoint = load_checkpoint(name)
     try:
         runtime = open_runtime(checkpoint, device, threads)
@@ -51,6 +58,13 @@ def load(
         raise CaptionerError(f"{name}: {error}") from error
     source = os.fspath(name if name in BUNDLED else Path(name).resolve())
     return Captioner(os.fspath(name), checkpoint, *runtime, source=source, device=device, threads=threads)
+
+
+def require_own_model(model: "Captioner | str | os.PathLike[str] | None", feature: str) -> None:
+    """For what is built on our encoder, decoder or names. A model's name will do, before any download."""
+    name = model.name if isinstance(model, HubCaptioner) else model
+    if is_hub_name(name):
+        raise UsageError(f"{name}: {feature} needs one of captioner's own models, such as large")
 
 
 @lru_cache(UNPICKLED_MODELS_KEPT)  # a pool of processes is sent the model again with every task
@@ -109,7 +123,7 @@ class Captioner:
 
         With `region`, (left, top, right, bottom) as fractions of the upright photo, describe only that.
         """
-        return self._describe_one(photo, Request(options, self._writer), region)
+        return self._describe_one(photo, self._request(options), region)
 
     def caption_many(self, photos: Iterable[Photo], options: Options = DEFAULTS) -> Iterator[Caption]:
         """Describe photos lazily and in order, on all cores. Raises PhotoError on reaching a bad one."""
@@ -121,7 +135,10 @@ class Captioner:
         """Like `caption_many`, but yields a bad photo's error in its place and goes on."""
         if isinstance(photos, str | os.PathLike | bytes | bytearray | io.IOBase):
             raise UsageError("expected several photos, and not one; put it in a list")
-        request = Request(options, self._writer)
+        return self._try_many(photos, options)
+
+    def _try_many(self, photos: Iterable[Photo], options: Options) -> Iterator[Caption | PhotoError]:
+        request = self._request(options)
         # Each worker takes a batch from file to caption, so no core waits for another's stage.
         size = max(1, HYPOTHESES_IN_A_BATCH // max(request.width, 3))
         describe = partial(self._try_batch, request)
@@ -129,15 +146,21 @@ class Captioner:
 
     def try_batch(self, photos: Sequence[Photo], options: Options = DEFAULTS) -> list[Caption | PhotoError]:
         """Like `try_many`, as one batch in the calling thread, for a program with workers of its own."""
-        return self._try_batch(Request(options, self._writer), photos)
+        return self._try_batch(self._request(options), photos)
 
     def explain(self, photo: Photo, text: str, *, region: Sequence[float] | None = None) -> Caption:
         """Where the model looks for each word of your sentence. A word that it lacks has probability 0."""
+        require_own_model(self, "explaining a sentence")
         length = len(plain_words(text))
         if not 1 <= length <= MAX_WORDS:
             raise UsageError(f"the sentence must have from 1 to {MAX_WORDS} words, not {length}")
         request = Request(Options(beam=1, prefix=text), self._writer, whole=True)
         return self._describe_one(photo, request, region)
+
+    def _request(self, options: Options) -> Request:
+        if options.prompt:
+            raise UsageError(f"{self.name} takes no --prompt; use --prefix, or a model such as hf:OWNER/NAME")
+        return Request(options, self._writer)
 
     def _try_batch(self, request: Request, photos: Sequence[Photo]) -> list[Caption | PhotoError]:
         loaded = [self._try_loading(photo) for photo in photos]
@@ -155,7 +178,8 @@ class Captioner:
         self, cells: np.ndarray, summaries: np.ndarray, options: Options = DEFAULTS
     ) -> list[Caption]:
         """For photos that have been through the encoder already."""
-        return self._decode(cells, summaries, Request(options, self._writer), summaries)
+        require_own_model(self, "describing features")
+        return self._decode(cells, summaries, self._request(options), summaries)
 
     def _describe_one(self, photo: Photo, request: Request, edges: Sequence[float] | None) -> Caption:
         if edges is None:
@@ -209,6 +233,49 @@ class Captioner:
         spread = np.exp(-(((places[:, None] - places) / MERGED_SPREAD) ** 2) / 2)
         spread /= spread.sum(0)
         return spread @ maps @ spread.T
+
+
+class HubCaptioner(Captioner):
+    """Someone else's model. It gives words and their probabilities, and no attention, keywords or summary."""
+
+    def __init__(self, name: str, device: str, threads: int | None) -> None:
+        if not all(map(find_spec, ("torch", "timm", "transformers"))):
+            raise UsageError(
+                f'{name} needs transformers. In the project\'s folder, run: pip install ".[hub]"'
+            )
+        snapshot = find_snapshot(name)
+        from captioner.runtime.hub_runtime import HubModel
+
+        self.name, self._source, self.digest = name, snapshot.source, snapshot.digest
+        self._device, self._threads = device, threads
+        self.has_attention, self.trained_on = False, frozenset()
+        self._model = HubModel(name, snapshot.folder, device, threads)
+
+    def caption(
+        self, photo: Photo, options: Options = DEFAULTS, *, region: Sequence[float] | None = None
+    ) -> Caption:
+        check_options(self.name, options)
+        left, top, right, bottom = Region.of((0, 0, 1, 1) if region is None else region)
+        image = open_photo(photo, math.ceil(HUB_SIDE / max(min(right - left, bottom - top), 1e-6)))
+        corner = math.floor(left * image.width), math.floor(top * image.height)
+        image = image.crop((*corner, math.ceil(right * image.width), math.ceil(bottom * image.height)))
+        best, *others = self._model.answers(image, options)
+        return as_caption(best, options, tuple(as_caption(other, options) for other in others))
+
+    def try_batch(self, photos: Sequence[Photo], options: Options = DEFAULTS) -> list[Caption | PhotoError]:
+        return list(self._try_many(photos, options))
+
+    def _try_many(self, photos: Iterable[Photo], options: Options) -> Iterator[Caption | PhotoError]:
+        """One at a time, since padding would make a caption depend on the photos beside it."""
+        check_options(self.name, options)
+
+        def outcome(photo: Photo) -> Caption | PhotoError:
+            try:
+                return self.caption(photo, options)
+            except PhotoError as error:
+                return error
+
+        return map(outcome, photos)
 
 
 def _placed(caption: Caption, region: Region) -> Caption:

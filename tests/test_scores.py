@@ -307,3 +307,11 @@ def test_pairing_finds_a_small_steady_lead_and_nothing_in_noise():
     assert p_values(better, base, 0) < 0.002
     assert p_values(same, base, 0) > 0.9
     assert p_values(base, base, 0) == 1
+
+
+@pytest.mark.parametrize(
+    "reference",
+    ["สุนัข กำลัง วิ่ง บน สนาม หญ้า", "ឆ្កែ\u200bកំពុង\u200bរត់\u200bលើ\u200bស្មៅ", "ခွေးက မြက်ပေါ်မှာ ပြေးနေတယ်"],
+)
+def test_a_caption_need_not_be_cut_into_words_as_its_references_are(reference):
+    assert score([reference.replace(" ", "").replace("\u200b", "")], [[reference]])["ROUGE_L"] == 1

@@ -7,6 +7,7 @@ from captioner.errors import UsageError
 
 MAX_BEAM = 64
 MAX_WORDS = 100
+MAX_PROMPT_CHARACTERS = 10_000
 
 
 @dataclass(frozen=True)
@@ -27,12 +28,17 @@ class Options:
     temperature: float = 0.7
     seed: int = 0
     grammar: bool = True
-    """Keep an English model's captions from looping or stopping in mid-phrase."""
+    """Keep English captions from looping or stopping in mid-phrase, and end an `hf:` one's loop."""
     min_confidence: float | None = None
     """A caption whose confidence is below this is unsure. By default, the model's own threshold."""
+    prompt = ""
+    """What to ask of an `hf:` model. Ours take none."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "avoid", (self.avoid,) if isinstance(self.avoid, str) else tuple(self.avoid))
+        object.__setattr__(self, "prompt", self.prompt.strip())
+        if len(self.prompt) > MAX_PROMPT_CHARACTERS:
+            raise UsageError(f"the prompt is over the limit of {MAX_PROMPT_CHARACTERS:,} characters")
         limits = {"beam": MAX_BEAM, "n_best": MAX_BEAM, "min_length": MAX_WORDS, "max_length": MAX_WORDS}
         for name, limit in limits.items():
             value = getattr(self, name)

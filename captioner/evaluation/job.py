@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,6 +16,7 @@ from captioner.evaluation.matching import match_results, read_results, split_of_
 from captioner.evaluation.outputs import check_outputs, saved_captions, write
 from captioner.evaluation.scoring import Scoring, Summary
 from captioner.evaluation.systems import System, run_model
+from captioner.model.snapshots import is_hub_name
 
 if TYPE_CHECKING:
     from captioner.inference import Captioner
@@ -64,6 +66,8 @@ def evaluate(
         sources.append(rival_results or _loaded(compare, device))
     models = [source for source in sources if not isinstance(source, Path)]
 
+    settings = _options_for_each(models, options)
+
     if not split and results and not data.made_splits:
         split = split_of_results(files[results], data) or "all"
     split = split or _default_split(data, models)
@@ -80,7 +84,7 @@ def evaluate(
     systems = [
         System(str(source) if names_clash else source.name, texts[source])
         if isinstance(source, Path)
-        else run_model(source, wanted, options, device)
+        else run_model(source, wanted, settings[source], device)
         for source in sources
     ]
     if output:
@@ -99,6 +103,15 @@ def _loaded(model: "Captioner | PathName | None", device: str) -> "Captioner":
     from captioner import inference  # a results file needs no ONNX Runtime
 
     return inference.load(model, device=device) if isinstance(model, str | os.PathLike | None) else model
+
+
+def _options_for_each(models: Sequence["Captioner"], options: Options) -> dict["Captioner", Options]:
+    """Where a model that takes a prompt is compared with one of ours, the prompt is for it alone."""
+    prompted = [model for model in models if is_hub_name(model.name)] or models
+    settings = {model: options if model in prompted else replace(options, prompt="") for model in models}
+    for model, own in settings.items():
+        model.try_many([], own)  # the second model must not refuse them after the first has run
+    return settings
 
 
 def _default_split(dataset: Dataset, models: Sequence["Captioner"]) -> str:

@@ -19,6 +19,7 @@ from captioner.evaluation.metrics.meteor import meteor_command, meteor_measures
 from captioner.evaluation.metrics.scripts import departures
 from captioner.evaluation.metrics.uncertainty import RESAMPLES, Measure, intervals, p_values
 from captioner.evaluation.systems import System
+from captioner.model.snapshots import is_hub_name
 
 log = logging.getLogger(__name__)
 
@@ -59,8 +60,8 @@ class Scoring:
         self.seen = [
             any(example.is_among(system.trained_on) for system in systems) for example in self.examples
         ]
-        self.scorer = Scorer([example.captions for example in self.examples])
         texts = [[system.texts[example] for example in self.examples] for system in systems]
+        self.scorer = Scorer([example.captions for example in self.examples], texts)
         self.tokens = [list(map(self.scorer.tokenize, captions)) for captions in texts]
         texts += [list(example.captions) for example in self.examples]
         self.departures = departures(list(chain.from_iterable(texts)), self.scorer.by_letter)
@@ -174,6 +175,8 @@ class Scoring:
             "These scores cannot be compared with scores on all of them.": scored < self.wanted,
             f"The model was trained on {sum(self.seen):,} of these {scored:,} photos, "
             "so its scores are too high.": any(self.seen),
+            "What an hf: model was trained on is not known here. If it has seen these photos, "
+            "its scores are too high.": any(is_hub_name(system.settings) for system in self.systems),
             "CIDEr is undefined for a single photo: it weighs words by how rare they are among the photos "
             "scored. Intervals need two photos as well.": scored == 1,
             "With so few photos, CIDEr's word weights and the intervals are rough.": 1 < scored < FEW_PHOTOS,

@@ -1,4 +1,4 @@
-"""A system is whatever wrote the captions being scored: one of our models, or anyone's results file."""
+"""A system is whatever wrote the captions being scored: a model, or a results file."""
 
 import logging
 from collections.abc import Mapping, Sequence

@@ -26,12 +26,13 @@ def _words(tokens: Tokens) -> Tokens:
 class Scorer:
     """A set of photos' references, against which any number of systems can be scored."""
 
-    def __init__(self, references: Sequence[Sequence[str]]) -> None:
+    def __init__(self, references: Sequence[Sequence[str]], systems: Sequence[Sequence[str]] = ()) -> None:
+        """`systems` holds their captions. Where one leaves out the spaces, all are scored by letter."""
         if not references or not all(references):
             raise ValueError("scoring needs at least one photo, and at least one reference for each")
         if any(isinstance(group, str) for group in references):
             raise ValueError("each photo's references must be a list of captions, not one string")
-        self.by_letter = lacks_spaces(chain.from_iterable(references))
+        self.by_letter = any(map(lacks_spaces, [chain.from_iterable(references), *systems]))
         self.references = [[tuple(self.tokenize(text)) for text in group] for group in references]
         self._words = [[_words(tokens) for tokens in group] for group in self.references]
         self._cider = Cider(self._words)
@@ -65,5 +66,5 @@ def scores_of(totals: np.ndarray) -> np.ndarray:
 
 def score(candidates: Sequence[str], references: Sequence[Sequence[str]]) -> dict[str, float]:
     """Candidate i against references[i], under COCO's keys and on COCO's scale."""
-    totals = Scorer(references).statistics(candidates).sum(axis=0)
+    totals = Scorer(references, [candidates]).statistics(candidates).sum(axis=0)
     return dict(zip(KEYS, scores_of(totals).tolist(), strict=True))
