@@ -5,7 +5,7 @@ import lzma
 
 import pytest
 
-from captioner.datasets import read_dataset
+from captioner.datasets import Example, read_dataset
 from captioner.errors import CaptionerError
 from captioner.evaluation import evaluate
 from captioner.evaluation.metrics import score
@@ -105,3 +105,25 @@ def test_the_domains_of_real_nocaps_photos_get_the_bleu_of_their_own_captions(sh
     expected = score([texts[n] for n in outside], references)["Bleu_4"]
     assert summary["groups"]["out_domain"]["Bleu_4"] == pytest.approx(expected)
     assert sum(group["images"] for group in summary["groups"].values()) == 280
+
+
+def test_vizwizs_stock_sentence_is_no_reference_in_any_layout(tmp_path):
+    captions = ["A can of soup.", "Quality issues are too severe to recognize visual content."]
+    (tmp_path / "val.jsonl").write_text(json.dumps({"file_name": "a.jpg", "captions": captions}))
+    assert read_dataset(tmp_path).examples[0].captions == ("A can of soup.",)
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_a_sidecar_may_hold_a_list(tmp_path, sample_photos, indent):
+    captions = ("A dog runs.", "A puppy, on grass.")
+    (tmp_path / "a.jpg").write_bytes(sample_photos[0].read_bytes())
+    (tmp_path / "a.txt").write_text(json.dumps(captions, indent=indent))
+    assert read_dataset(tmp_path).examples[0].captions == captions
+
+
+@pytest.mark.parametrize("name", ["1007129816.png", "1007129816.jpeg", "1007129816"])
+def test_a_converted_flickr30k_photo_is_still_flickr8ks(name):
+    flickr8k, flickr30k = (
+        Example(0, each, None, ("A man.",) * 5) for each in ("1007129816_e794419615.jpg", name)
+    )
+    assert flickr8k.is_among({flickr30k.fingerprint}) and flickr30k.is_among({flickr8k.fingerprint})

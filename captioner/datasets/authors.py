@@ -13,6 +13,7 @@ from captioner.library.lookup import SidecarLookup
 from captioner.library.places import Photo, TextPlace
 from captioner.records import Record
 from captioner.records.reading import naming
+from captioner.records.tables import listed
 from captioner.records.text import checked_caption
 
 log = logging.getLogger(__name__)
@@ -50,7 +51,9 @@ def _captions(place: TextPlace) -> list[str]:
     if "\0" in place.text:
         raise CaptionerError(f"{place.path}: not UTF-8 text; save the file as UTF-8")
     with naming(Path(place.path)):
-        return list(filter(None, map(checked_caption, re.split(r"[\r\n]", place.file.text))))
+        texts = listed(place.file.text)
+        lines = re.split(r"[\r\n]", place.file.text) if texts == [place.file.text] else texts
+        return list(filter(None, map(checked_caption, lines)))
 
 
 def without_unsure(records: list[Record], file: Path, tree: Tree) -> list[Record]:

@@ -18,7 +18,7 @@ HELD_OUT_SHARE = 0.1
 
 _FLICKR_NAME = re.compile(r"(?:.*/)?((?P<id>\d+)_[0-9a-f]{10})\.\w+")
 # From 600,000 up, which is above COCO's ids and below Flickr8k's lowest.
-_BARE_FLICKR_NAME = re.compile(r"(?:.*/)?([6-9]\d{5}|[1-9]\d{6,9})\.jpg", re.IGNORECASE)
+_BARE_FLICKR_NAME = re.compile(r"(?:.*/)?([6-9]\d{5}|[1-9]\d{6,9})(?:\.\w+)?")
 _FLICKR30K = re.compile(r"flickr[ _-]?30k", re.IGNORECASE)
 _FINGERPRINT_BYTES = 1 << 17
 

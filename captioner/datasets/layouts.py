@@ -14,6 +14,9 @@ from captioner.io.paths import composed
 from captioner.records import Record
 from captioner.records.names import coco_id
 
+# VizWiz's stock sentence. Copies of that set in other layouts have lost the mark that says so.
+_PRECANNED = "quality issues are too severe to recognize visual content"
+
 log = logging.getLogger(__name__)
 
 
@@ -22,7 +25,9 @@ def _examples(records: list[Record], file: Path, tree: Tree, split: str | None, 
     latest = {}
     for record in records:
         name = record.name or str(record.id)
-        captions[name] += filter(None, record.captions)
+        captions[name] += (
+            text for text in record.captions if text and text.lower().rstrip(".") != _PRECANNED
+        )
         latest[name] = record
     names = [name for name, texts in captions.items() if texts]
     paths = dict(zip(names, tree.locate(names, file.parent, split), strict=True))
