@@ -1,7 +1,5 @@
 """The formats that are read, and their headers."""
 
-import os
-import struct
 from contextlib import suppress
 from typing import IO
 
@@ -18,8 +16,10 @@ from PIL import (  # noqa: F401  (importing a plugin registers its format)
     WebPImagePlugin,
 )
 
+from captioner.images import containers, jxl, raw, video
 from captioner.images.jpeg import Jpeg
-from captioner.images.pixels import MAX_PIXELS
+from captioner.images.pixels import DAMAGE, MAX_PIXELS
+from captioner.images.spans import read_at
 
 pillow_heif.register_heif_opener()
 
@@ -36,8 +36,6 @@ SUFFIXES_BY_FORMAT = {
 }
 PHOTO_SUFFIXES = frozenset(" ".join(SUFFIXES_BY_FORMAT.values()).split())
 
-DAMAGE = (OSError, EOFError, SyntaxError, IndexError, TypeError, ValueError, RuntimeError, struct.error)
-"""Decoders meet damaged files with almost every kind of exception."""
 # About what the decoders of WebP, AVIF and HEIC hold for each pixel.
 _WORKING_BYTES = 12
 
@@ -45,26 +43,44 @@ _WORKING_BYTES = 12
 def photo_format(path: str) -> str | None:
     """The format that a regular file's header shows, whatever its name; None if it is not one of ours."""
     with suppress(Exception), open(path, "rb") as file:  # noqa: PTH123
-        return read_header(file).format
+        return kind_of(file) or read_header(file).format
     return None
 
 
+def kind_of(file: IO[bytes]) -> str | None:
+    """ "RAW", "JXL" or "VIDEO", which Pillow does not decode; None for any other file."""
+    start = read_at(file, 0, 30)
+    if raw.is_raw(file, start):  # most are TIFFs too, in which Pillow would find only a thumbnail
+        return "RAW"
+    if start.startswith(jxl.SIGNATURES):
+        return "JXL"
+    return "VIDEO" if not _accepting(start) and video.demuxer(file) else None
+
+
+def _accepting(start: bytes) -> list[str]:
+    return [
+        name for name in SUFFIXES_BY_FORMAT if (accepts := Image.OPEN[name][1]) and accepts(start) is True
+    ]
+
+
 def read_header(file: IO[bytes]) -> ImageFile.ImageFile:
-    """`Image.open` without its size guard, which refuses phone photos. `check_size` takes its place."""
-    file.seek(0)
-    start = file.read(30)
-    cause = "not a JPEG, PNG, WebP, AVIF, HEIC, GIF, TIFF or BMP picture" if start else "the file is empty"
-    for name in SUFFIXES_BY_FORMAT:
-        read, accepts = Image.OPEN[name]
-        if accepts and accepts(start) is True:
-            file.seek(0)
-            try:
-                return Jpeg(file) if name == "JPEG" else read(file, "")
-            except DAMAGE:  # AVIF and HEIF share a signature, so the next format may still read it
-                if name == "WEBP":  # its decoder takes its memory as the header is read
-                    _reserve(_WORKING_BYTES * min(_webp_pixels(start), MAX_PIXELS))
-                cause = f"the {name} header is damaged or truncated"
-    raise ValueError(cause)
+    """`Image.open` without its size guard, which refuses phone photos. `check_size` takes its place.
+
+    For the files of `kind_of`, the image has only their metadata.
+    """
+    if kind := kind_of(file):
+        return {"RAW": raw.metadata, "JXL": jxl.metadata, "VIDEO": containers.Metadata}[kind](file)
+    start = read_at(file, 0, 30)
+    cause = "not a JPEG, PNG, WebP, AVIF, HEIC, JPEG XL, GIF, TIFF, BMP, RAW or video file"
+    for name in _accepting(start):
+        file.seek(0)
+        try:
+            return Jpeg(file) if name == "JPEG" else Image.OPEN[name][0](file, "")
+        except DAMAGE:  # AVIF and HEIF share a signature, so the next format may still read it
+            if name == "WEBP":  # its decoder takes its memory as the header is read
+                _reserve(_WORKING_BYTES * min(_webp_pixels(start), MAX_PIXELS))
+            cause = f"the {name} header is damaged or truncated"
+    raise ValueError(cause if start else "the file is empty")
 
 
 def _webp_pixels(start: bytes) -> int:
@@ -85,16 +101,3 @@ def check_memory(image: Image.Image) -> None:
 
 def _reserve(size: int) -> None:
     np.empty(size, np.uint8)  # never written to, so it costs nothing where there is room
-
-
-def check_whole_heif(file: IO[bytes]) -> None:
-    """libheif fills missing tiles in silence. The box that holds them states its length."""
-    size, position = file.seek(0, os.SEEK_END), 0
-    while position + 16 <= size:
-        file.seek(position)
-        length, kind, long_length = struct.unpack(">I4sQ", file.read(16))
-        position += long_length if length == 1 else length
-        if kind == b"mdat" and position > size:
-            raise EOFError(f"{position - size:,} bytes are missing")
-        if position <= file.tell() - 16:  # a length of 0 means "to the end"
-            return

@@ -1,20 +1,25 @@
-"""What Pillow's JPEG reader cannot be asked: to pass its size guard, or to do without the end marker."""
+"""What Pillow's JPEG reader cannot be asked: to pass its size guard, or to decode only part of a file."""
 
 import io
 import re
 import struct
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import IO, NamedTuple
 
+import numpy as np
 from PIL import JpegImagePlugin
 
+from captioner.images.spans import blocks, length_of, read_at
+
 SIGNATURE, END = b"\xff\xd8", b"\xff\xd9"
-_SCAN, _COMMENT = 0xDA, 0xFE
+_SCAN, _COMMENT, _QUANTIZATION = 0xDA, 0xFE, 0xDB
 _FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _APPLICATIONS = range(0xE0, 0xF0)
 # Not a stuffed zero, a restart, a start or padding, none of which has a length.
 _MARKER = re.compile(rb"\xff[\xc0-\xcf\xd9-\xfe]")
-_BLOCK = 1 << 16
+_IS_MARKER = np.array([bool(_MARKER.match(bytes([0xFF, second]))) for second in range(256)])
+_BLOCK = 1 << 17
 # Coded data that starts with ones, where libjpeg would assume zeros, and that fills any restart interval.
 _FILLER = b"".join(b"\xff\0" + bytes(range(254, 0, -3)) + bytes([0xFF, 0xD0 + n % 8]) for n in range(16))
 
@@ -34,12 +39,19 @@ def _next_marker(file: IO[bytes]) -> int | None:
     """Moves past it, and past any coded data or junk before it."""
     size = 2  # in a sound header it comes at once
     while len(block := file.read(size)) > 1:
-        if found := _MARKER.search(block):
+        if (size < _BLOCK or _has_marker(block)) and (found := _MARKER.search(block)):
             file.seek(found.end() - len(block), io.SEEK_CUR)
             return found[0][1]
         file.seek(-1, io.SEEK_CUR)
         size = min(16 * size, _BLOCK)
     return None
+
+
+def _has_marker(block: bytes) -> bool:
+    """Several times as fast as the search, which matters over a camera's megabytes of coded data."""
+    values = np.frombuffer(block, np.uint8)
+    seconds = values[1:][(values[:-1] == 0xFF) & (values[1:] >= 0xC0)]
+    return bool(_IS_MARKER[seconds].any())
 
 
 def segments(file: IO[bytes]) -> Iterator[Segment]:
@@ -64,10 +76,9 @@ def picture_parts(file: IO[bytes]) -> Iterator[bytes]:
             length = segment.start - len(END) - start
             break
     else:
-        length = -1
+        length = length_of(file)
     if start is not None:
-        file.seek(start)
-        yield file.read(length)
+        yield from blocks(file, start, length)
 
 
 class Jpeg(JpegImagePlugin.JpegImageFile):
@@ -97,8 +108,38 @@ class Jpeg(JpegImagePlugin.JpegImageFile):
         super()._open()
         height, width = struct.unpack_from(">HH", frames[-1].body, 1)
         self.fp, self._size = file, (width, height)
+        self.file, self._frame = file, frames[-1]
         self.working_bytes = self._coefficient_bytes() if self.info.get("progressive") else 0
         """What libjpeg holds beside the pixels, at whatever scale the picture is decoded."""
+
+    @property
+    def is_lossless(self) -> bool:
+        return self._frame.marker & 3 == 3
+
+    def top(self, rows: int) -> "Jpeg":
+        """So many of its first rows, which cost only their share to decode."""
+        # Rows that are busier than this allows for come out grey.
+        generous = self._frame.start + 4 * length_of(self.file) * rows // self.height + 2**16
+        content = bytearray(read_at(self.file, 0, generous))
+        struct.pack_into(">H", content, self._frame.start + 1, rows)
+        return Jpeg(io.BytesIO(content + END))
+
+    def block_means(self) -> "Jpeg":
+        """A progressive JPEG with only the scans that an eighth of its size needs; itself if it is cut."""
+        kept = [SIGNATURE]
+        for (marker, start, body), following in pairwise(list(segments(self.file))):
+            if marker == _QUANTIZATION and len(body) >= 65 and body[0] < 16:
+                # libjpeg blurs a picture whose later scans are missing, unless a table holds a zero.
+                body = body[:2] + b"\0" + body[3:]
+            heading = struct.pack(">BBH", 0xFF, marker, len(body) + 2)
+            if marker != _SCAN:
+                kept += [heading, body]
+            elif body[-3:-2] == b"\0":
+                end = following.start - (2 if following.marker == END[1] else 4)
+                kept += [heading, read_at(self.file, start, end - start)]
+            if following.marker == END[1]:
+                return Jpeg(io.BytesIO(b"".join([*kept, END])))
+        return self
 
     def _coefficient_bytes(self) -> int:
         samples = [across * down for _, across, down, _ in self.layer]

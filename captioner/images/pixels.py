@@ -1,13 +1,22 @@
 """Decoded pictures and arrays of any kind, as upright 8-bit RGB."""
 
-from contextlib import suppress
+import struct
+import threading
+from contextlib import AbstractContextManager, nullcontext, suppress
 
 import numpy as np
 from PIL import ExifTags, Image
 
 MAX_PIXELS = 250_000_000
 MAX_SIDE = 100_000
+HUGE_PIXELS = 30_000_000
 STRIP_ROWS = 256
+_BLANK_CONTRAST = 1
+
+DAMAGE = (OSError, EOFError, SyntaxError, IndexError, TypeError, ValueError, RuntimeError, struct.error)
+"""Decoders meet damaged files with almost every kind of exception."""
+
+_decoding_huge = threading.Lock()
 
 # For each EXIF orientation: the turn that makes it upright, whether the upright rows are stored as columns,
 # and whether they are stored last first.
@@ -31,6 +40,11 @@ def check_size(width: int, height: int) -> None:
             f"{width} x {height} pixels is too large; the limit is {MAX_PIXELS // 10**6} megapixels"
             f" and {MAX_SIDE:,} pixels a side"
         )
+
+
+def decoding(pixels: int) -> AbstractContextManager[object]:
+    """Huge pictures are decoded one at a time, so that the worst case does not multiply by the threads."""
+    return _decoding_huge if pixels > HUGE_PIXELS else nullcontext()
 
 
 def orientation_of(image: Image.Image) -> int:
@@ -103,3 +117,12 @@ def _eight_bits(array: np.ndarray) -> np.ndarray:
         sixteen_bits = high > 255 or (kind == "u" and array.itemsize == 2)
         return (array >> 8 if sixteen_bits else array).astype(np.uint8)
     raise ValueError(f"pixels run from {low:g} to {high:g}; give floats from 0 to 1, or 8 or 16-bit integers")
+
+
+def contrast(image: Image.Image) -> float:
+    """The deviation of its grey levels."""
+    return float(np.asarray(image.convert("L").resize((32, 32), Image.Resampling.BOX)).std())
+
+
+def is_blank(image: Image.Image) -> bool:
+    return contrast(image) < _BLANK_CONTRAST
