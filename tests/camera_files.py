@@ -206,9 +206,8 @@ def clip(frames, format="mp4", codec="libx264", key_every=10, prepare=lambda str
         context = stream.codec_context
         context.width, context.height, context.gop_size = *frames[0].size, key_every
         context.pix_fmt = "yuv420p"
-        context.options = (
-            {"preset": "superfast", "sc_threshold": "0"} if codec == "libx264" else {"qmin": "2", "qmax": "4"}
-        )
+        settings = {"libx264": {"preset": "superfast", "sc_threshold": "0"}, "libvpx": {}}
+        context.options = settings.get(codec, {"qmax": "4"})
         prepare(stream)
         for frame in [*map(av.VideoFrame.from_image, frames), None]:
             container.mux(stream.encode(frame))

@@ -54,6 +54,8 @@ def is_installed() -> bool:
 def demuxer(file: IO[bytes]) -> str | None:
     """FFmpeg's name for its container, if it is one of ours."""
     start = read_at(file, 0, 4 * 192)
+    if start.startswith((b"ftypM4A", b"ftypM4B"), 4):  # sound
+        return None
     for (offset, signature), name in _DEMUXERS.items():
         if start.startswith(signature, offset):
             return name
