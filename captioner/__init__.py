@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from captioner.evaluation import evaluate
     from captioner.library.counts import Counts
     from captioner.library.folder import caption_folder
+    from captioner.library.search.finding import Match, search
 
 __version__ = "0.1.0"
 __all__ = [
@@ -23,16 +24,24 @@ __all__ = [
     "Captioner",
     "CaptionerError",
     "Counts",
+    "Match",
     "Options",
     "PhotoError",
     "UsageError",
     "caption_folder",
     "evaluate",
     "load",
+    "search",
 ]
 
 # A program that only captions should not wait for these to be imported.
-_LATE = {"Counts": "library.counts", "caption_folder": "library.folder", "evaluate": "evaluation"}
+_LATE = {
+    "Counts": "library.counts",
+    "caption_folder": "library.folder",
+    "evaluate": "evaluation",
+    "Match": "library.search.finding",
+    "search": "library.search.finding",
+}
 
 
 def __getattr__(name: str) -> Any:

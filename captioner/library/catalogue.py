@@ -37,11 +37,17 @@ CREATE TABLE IF NOT EXISTS captions (
 CREATE TABLE IF NOT EXISTS summaries (picture TEXT PRIMARY KEY, model TEXT, vector BLOB);
 CREATE TABLE IF NOT EXISTS finished (
     job INTEGER, folder BLOB, name BLOB, state INTEGER, PRIMARY KEY (job, folder, name)) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS entries (
+    picture TEXT, model TEXT, vector BLOB, words BLOB, UNIQUE (picture, model));
+CREATE TABLE IF NOT EXISTS searched (
+    folder BLOB, name BLOB, stamp INTEGER, picture TEXT, PRIMARY KEY (folder, name)) WITHOUT ROWID;
 """
 # With any other error, the file itself is at fault.
 _OUTSIDE_FAULTS = ("BUSY", "CANTOPEN", "FULL", "IOERR", "LOCKED", "NOMEM", "PERM", "READONLY")
 
 Result = TypeVar("Result")
+Entry = tuple[bytes, bytes]
+"""What a search knows of a picture: its summary in int8, and its caption and keywords in UTF-8."""
 
 
 class Catalogue:
@@ -109,12 +115,48 @@ class Catalogue:
         self._waiting.append(("REPLACE INTO captions VALUES (?, ?, ?)", values))
         vector = summary.astype("<f2").tobytes()
         self._waiting.append(("REPLACE INTO summaries VALUES (?, ?, ?)", (picture, model, vector)))
+        self.add_entry(picture, record, model, summary)
 
     def summary(self, picture: str) -> np.ndarray | None:
         """The encoder's vector, if the picture has been captioned."""
         statement = "SELECT vector FROM summaries WHERE picture = ?"
         found = self._read(statement, [picture], lambda row: np.frombuffer(row[0], "<f2").astype(np.float32))
         return found[0] if found else None
+
+    def add_entry(self, picture: str, record: Record, model: str, summary: np.ndarray) -> Entry:
+        """Apart from the captions and summaries, so that a search never changes what a folder job decides."""
+        scaled = summary * (127 / (np.abs(summary).max(initial=0) or 1))
+        entry = (
+            np.rint(scaled).astype(np.int8).tobytes(),
+            encode(" ".join([record.text, *(record.keywords or ())])),
+        )
+        self._waiting.append(("REPLACE INTO entries VALUES (?, ?, ?, ?)", (picture, model, *entry)))
+        return entry
+
+    def entries(self, picture: str) -> dict[str, Entry]:
+        """By model."""
+        statement = "SELECT model, vector, words FROM entries WHERE picture = ?"
+        return dict(self._read(statement, [picture], lambda row: (row[0], row[1:])))
+
+    def searched(self, folder: str, model: str) -> dict[bytes, tuple[int, bytes, bytes]]:
+        """By encoded name, each file's stamp when a search last met it, and its picture's entry."""
+        statement = """SELECT name, stamp, vector, words FROM searched CROSS JOIN entries USING (picture)
+            WHERE folder = ? AND model = ?"""
+        values = os.fsencode(folder), model
+        return self._use(
+            lambda connection: {row[0]: row[1:] for row in connection.execute(statement, values)}
+        )
+
+    def note_searched(self, path: str, stamp: int, picture: str) -> None:
+        values = *os.path.split(os.fsencode(path)), stamp, picture
+        self._waiting.append(("REPLACE INTO searched VALUES (?, ?, ?, ?)", values))
+
+    def picture_at(self, path: str, stamp: int) -> str | None:
+        """The file's picture, if a folder job or a search has met the file as it is now."""
+        statement = """SELECT picture FROM photos WHERE path = ? AND stamp = ?
+            UNION ALL SELECT picture FROM searched WHERE folder = ? AND name = ? AND stamp = ?"""
+        values = [os.fsencode(path), stamp, *os.path.split(os.fsencode(path)), stamp]
+        return next(iter(self._read(statement, values, lambda row: row[0])), None)
 
     def finished(self, job: int, folder: str) -> dict[bytes, int]:
         """By encoded name, the state in which a job of this kind last left each photo's files."""
