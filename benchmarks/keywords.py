@@ -71,7 +71,9 @@ def main() -> None:
 
         groups = [things, *(read_dataset(folder).split(arguments.split) for folder in arguments.also)]
         share = -(-SHEET_PHOTOS // len(groups))
-        paths = [group[place * len(group) // share].path for group in groups for place in range(share)]
+        paths = [
+            group[int((place + 0.5) * len(group) / share)].path for group in groups for place in range(share)
+        ]
         draw_sheets(paths[:SHEET_PHOTOS], model, arguments.sheets)
 
 

@@ -17,7 +17,6 @@ KINDS = {
     "bat": "animal",
     "food": None,
     "hot dog": "food",
-    "orange": "food",
     "drink": None,
     "water": "drink",
     "object": None,
@@ -39,21 +38,22 @@ def test_the_general_word_follows_the_specific_one():
     assert found({"flamingo": 0.9, "bench": 0.01}) == ["flamingo", "bird", "animal"]
 
 
-def test_a_model_that_is_torn_between_birds_leads_with_bird_and_guesses_once():
-    assert found({"heron": 0.3, "flamingo": 0.25, "house finch": 0.2}) == ["bird", "animal", "heron"]
+def test_a_model_that_is_torn_between_birds_leads_with_bird_and_drops_its_weak_guesses():
+    assert found({"heron": 0.2, "flamingo": 0.12, "house finch": 0.12}) == ["bird", "animal", "heron"]
 
 
 def test_unlikely_names_can_add_up_to_their_kind():
-    assert found({"heron": 0.03, "flamingo": 0.03}) == ["bird", "animal"]
+    assert found({"heron": 0.06, "flamingo": 0.06, "finch": 0.06}) == ["bird", "animal"]
 
 
-def test_the_caption_adds_what_else_is_in_a_scene():
-    words = found({"dog": 0.8}, "Two women with umbrellas and a dog near a heron.")
+def test_the_caption_adds_what_else_is_in_a_scene_if_the_ranking_backs_it():
+    ranked = {"dog": 0.8, "heron": 0.001, "umbrella": 0.001, "finch": 0.001}
+    words = found(ranked, "Two women on a bench with umbrellas and a dog near a heron.")
     assert words[0] == "dog"
     assert set(words) == {"dog", "animal", "heron", "bird", "umbrella", "woman", "person"}
 
 
-def test_things_that_share_only_a_heading_are_no_rivals_and_the_heading_is_left_out():
+def test_headings_are_left_out():
     assert found({"bench": 0.5, "umbrella": 0.3, "painting": 0.1}) == ["bench", "umbrella", "painting"]
 
 
@@ -61,7 +61,6 @@ def test_things_that_share_only_a_heading_are_no_rivals_and_the_heading_is_left_
     ("text", "expected"),
     [
         ("A hot dog.", ["hot dog", "food"]),
-        ("An orange bench.", ["bench"]),
         ("A bat by the water.", ["bat", "water"]),
         ("A black and white photo of a bench.", ["bench", "black and white"]),
         ("A black and white dog.", ["dog", "animal"]),
@@ -69,7 +68,7 @@ def test_things_that_share_only_a_heading_are_no_rivals_and_the_heading_is_left_
     ],
 )
 def test_a_caption_s_words_are_taken_in_their_likely_sense(text, expected):
-    assert found({}, text) == expected
+    assert found(dict.fromkeys(ORDER, 0.001), text) == expected
 
 
 def test_a_model_without_names_has_no_keywords():

@@ -3,17 +3,18 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from weakref import finalize
 
-from captioner.model.names import MOST_WORDS, Names, Ranking
+from captioner.model.names import MOST_WORDS, Name, Names, Ranking
 
 MOST_KEYWORDS = 10
 # These were chosen on things/val and COCO val.
-LEAST_CHANCE = 0.05
+LEAST_CHANCE = 0.07
+LEAST_CHANCE_WITHIN_A_KIND = 0.15
+"""Higher, since "dog" already says most of what a guess at the breed would."""
 MENTION = 0.3
-"""What a word of the caption counts for, beside the ranking's chances."""
+"""In the order, what a word of the caption counts for beside the ranking's chances."""
 KIND_DISCOUNT = 0.8
-"""In the order alone, so that "flamingo" comes before "bird" unless the model is torn between birds."""
+"""So that "flamingo" comes before "bird" unless the model is torn between birds."""
 
 
 def _listed(text: str) -> frozenset[str]:
@@ -25,11 +26,6 @@ VAGUE = _listed(
     """accessory, area, body of water, body part, cover, decoration, device, equipment, event, fixture,
     ground, hardware, material, object, outfit, part, photo, photograph, picture, pile, place, product,
     scene, sea creature, show, stand, structure, venue"""
-)
-# In a caption these are more often a colour, a material, a verb or a part of something else.
-AMBIGUOUS = _listed(
-    """brick, concrete, cream, dirt, face, fire, fly, game, glass, gold, head, leg, light, mouth, orange,
-    school, silver, stone, turquoise"""
 )
 # The list gives a name one kind, but water is seldom a drink, and a bat may be a baseball player's.
 SEVERAL_MEANINGS = _listed("bat, cord, crane, cricket, horn, keyboard, mouse, pitcher, strap, tank, water")
@@ -53,63 +49,42 @@ _PHRASES = {
 def keywords(names: Names, ranking: Ranking, text: str) -> list[str]:
     """Best first. A kind gathers the chances of the names under it, so "bird" comes beside "flamingo"."""
     text = text.lower()
-    said = dict.fromkeys(_names_in(text, names), MENTION)
-    chances = defaultdict[int, float](float)
-    merits = defaultdict[int, float](float)
-    for number, chance in (
-        *zip(ranking.names.tolist(), ranking.chances.tolist(), strict=True),
-        *said.items(),
-    ):
-        for level, each in enumerate(_lineage(number, names)):
-            chances[each] += chance
-            merits[each] += chance * KIND_DISCOUNT**level
+    chances, merits = defaultdict[Name, float](float), defaultdict[Name, float](float)
+    for number, chance in zip(ranking.names.tolist(), ranking.chances.tolist(), strict=True):
+        for level, name in enumerate(_with_kinds(names.entries[number], names)):
+            chances[name] += chance
+            merits[name] += chance * KIND_DISCOUNT**level
+    kept = {name for name, chance in chances.items() if chance >= _least_chance(name, names)}
+    # Only among the ranked names: where the ranking does not back a word of the caption, half are wrong.
+    for said in _named_in(text, chances):
+        for level, name in enumerate(_with_kinds(said, names)):
+            kept.add(name)
+            merits[name] += MENTION * KIND_DISCOUNT**level
 
-    likely = sorted(
-        (each for each in chances if chances[each] >= LEAST_CHANCE), key=lambda each: -chances[each]
-    )
-    found = {names.entries[number].usual: merits[number] for number in _without_rivals(likely, said, names)}
+    found = {name.usual: merit for name, merit in merits.items() if name in kept and name.usual not in VAGUE}
     if names:  # a model without them may not write English
         found |= {keyword: MENTION for keyword, pattern in _PHRASES.items() if pattern.search(text)}
-    return sorted((word for word in found if word not in VAGUE), key=lambda word: -found[word])[
-        :MOST_KEYWORDS
-    ]
+    return sorted(found, key=lambda word: -found[word])[:MOST_KEYWORDS]
 
 
-def _without_rivals(likely: list[int], said: Iterable[int], names: Names) -> list[int]:
-    """A second sort of finch is a second guess at the same bird, unless the caption names it too."""
-    leaders = {names.entries[number].kind: number for number in reversed(likely)}
-    kept = {*leaders.values(), *(each for number in said for each in _lineage(number, names))}
-
-    def is_rival(number: int) -> bool:
-        kind = names.entries[number].kind
-        return number not in kept and kind >= 0 and names.entries[kind].usual not in VAGUE
-
-    return [number for number in likely if not any(map(is_rival, _lineage(number, names)))]
+def _least_chance(name: Name, names: Names) -> float:
+    has_kind = name.kind >= 0 and names.entries[name.kind].usual not in VAGUE
+    return LEAST_CHANCE_WITHIN_A_KIND if has_kind else LEAST_CHANCE
 
 
-def _lineage(number: int, names: Names) -> Iterator[int]:
-    while number >= 0:
-        yield number
-        name = names.entries[number]
-        number = -1 if name.usual in SEVERAL_MEANINGS else name.kind
+def _with_kinds(name: Name, names: Names) -> Iterator[Name]:
+    yield name
+    if name.kind >= 0 and name.usual not in SEVERAL_MEANINGS:
+        yield from _with_kinds(names.entries[name.kind], names)
 
 
-def _names_in(text: str, names: Names) -> Iterator[int]:
-    """The longest first, so that a hot dog is no dog."""
-    words, numbers = re.findall(r"[\w'-]+", text), _numbers_by_form(names)
+def _named_in(text: str, candidates: Iterable[Name]) -> set[Name]:
+    """The longest name first, so that a teddy bear is no bear."""
+    by_form = {form.lower(): name for name in candidates for form in (name.singular, name.plural)}
+    words, found = re.findall(r"[\w'-]+", text), set()
     while words:
-        size = next((size for size in range(MOST_WORDS, 1, -1) if " ".join(words[:size]) in numbers), 1)
-        number, words = numbers.get(" ".join(words[:size])), words[size:]
-        if number is not None and names.entries[number].usual not in AMBIGUOUS:
-            yield number
-
-
-_known_forms: dict[int, dict[str, int]] = {}
-
-
-def _numbers_by_form(names: Names) -> dict[str, int]:
-    """Kept for as long as `names` is, which cannot be hashed."""
-    if id(names) not in _known_forms:
-        _known_forms[id(names)] = {form.lower(): place // 2 for place, form in enumerate(names.forms) if form}
-        finalize(names, _known_forms.pop, id(names), None)
-    return _known_forms[id(names)]
+        size = next((size for size in range(MOST_WORDS, 1, -1) if " ".join(words[:size]) in by_form), 1)
+        if name := by_form.get(" ".join(words[:size])):
+            found.add(name)
+        words = words[size:]
+    return found
