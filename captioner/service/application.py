@@ -5,7 +5,7 @@ import os
 import secrets
 import time
 from collections.abc import Awaitable, Callable
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import Depends, FastAPI, HTTPException, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -113,8 +113,9 @@ def _bearer_check(token: str) -> Callable[..., Awaitable[None]]:
 async def _while_connected(request: Request, answer: Answer) -> Outcome:
     """A client that gives up, and perhaps asks again, should not leave its photo in the queue."""
     leaving = asyncio.ensure_future(request.receive())  # after the body, the only message is a disconnection
+    either: list[asyncio.Future[Any]] = [answer, leaving]
     try:
-        await asyncio.wait([answer, leaving], return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         if not answer.done():
             raise ClientDisconnect
         return answer.result()

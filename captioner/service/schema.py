@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field, field_validator
 
-from captioner.decoding.options import MAX_BEAM, MAX_WORDS, Options
+from captioner.decoding.options import MAX_BEAM, MAX_PROMPT_CHARACTERS, MAX_WORDS, Options
 from captioner.model.pieces import split_pieces
 
 MAX_CHARACTERS = 2000
@@ -30,6 +30,7 @@ class Parameters(BaseModel, extra="forbid"):
     min_confidence: float | None = Field(
         Options.min_confidence, ge=0, le=1, description="Below this, a caption is unsure"
     )
+    prompt: str = Field(Options.prompt, max_length=MAX_PROMPT_CHARACTERS, description="For an `hf:` model")
 
     @field_validator("prefix")
     @classmethod

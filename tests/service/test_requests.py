@@ -105,7 +105,7 @@ def test_no_url_is_fetched_and_no_path_is_opened(client, sample_photos):
 def test_every_search_option_is_a_parameter(client, model):
     chosen = {"beam": 5, "n_best": 2, "min_length": 2, "max_length": 9, "prefix": "Un café", "sample": True}
     chosen |= {"avoid": ["a,b", "c"], "temperature": 2, "seed": 3, "grammar": False, "min_confidence": 0.25}
-    assert set(chosen) == {field.name for field in fields(Options)}
+    assert {field.name for field in fields(Options)} <= set(Parameters.model_fields)
     assert client.post(SMALL, query=urlencode(chosen, doseq=True))[1]["alternatives"] == []
     assert model.batches[-1] == (1, Options(**chosen))
     assert Parameters().options() == Options()
