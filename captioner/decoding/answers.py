@@ -26,6 +26,10 @@ class Answer(NamedTuple):
     log_probabilities: Sequence[float]
     """One for each token, and one more for the end if the model chose to stop."""
 
+    @property
+    def has_ended(self) -> bool:
+        return len(self.log_probabilities) > len(self.texts)
+
 
 def loop_start(tokens: Sequence[int]) -> int | None:
     """Where the last tokens start, if they have all come before."""
@@ -46,7 +50,7 @@ def as_caption(answer: Answer, options: Options, alternatives: tuple[Caption, ..
     """An answer that is empty or was cut short is unsure. Nothing else is known about this model's errors."""
     texts = ["", *map(_one_line, answer.texts)]
     text = texts[-1][:MAX_CHARACTERS].rstrip()
-    is_whole = text and text == texts[-1] and len(answer.log_probabilities) > len(answer.texts)
+    is_whole = text and text == texts[-1] and answer.has_ended
     confidence = float(np.exp(np.mean(answer.log_probabilities))) if is_whole else 0.0
 
     pieces = split_pieces(text)

@@ -1,5 +1,6 @@
 """Someone else's captioner, run by transformers."""
 
+import logging
 import threading
 import zlib
 from collections.abc import Iterator
@@ -14,12 +15,14 @@ from torch import Tensor
 
 from captioner.decoding.answers import Answer, loop_start
 from captioner.decoding.options import Options
-from captioner.errors import CaptionerError
+from captioner.errors import CaptionerError, UsageError
 from captioner.runtime.torch_runtime import find_device
 
 USUAL_PROMPT = "Describe this photo in one short sentence."
 MAX_TOKENS_UNPROMPTED, MAX_TOKENS = 128, 1024
 _NO_CODE: dict[str, Any] = {"trust_remote_code": False, "local_files_only": True}
+
+log = logging.getLogger(__name__)
 
 # PyTorch's random state and transformers' verbosity belong to the process, and one call fills every core.
 _running = threading.Lock()
@@ -74,7 +77,8 @@ class HubModel:
             settings |= {"temperature": float(options.temperature), "top_k": 0, "top_p": 1.0}
         device, recorder = self._model.device, _Recorder(self._ends, end_loops=options.grammar)
         devices = [] if device.type == "cpu" else [device]
-        with self._in_transformers("run it"), torch.random.fork_rng(devices, device_type=device.type):
+        fault = ("run it with this prompt", UsageError) if options.prompt else ("run it", CaptionerError)
+        with self._in_transformers(*fault), torch.random.fork_rng(devices, device_type=device.type):
             torch.manual_seed(zlib.crc32(image.tobytes(), zlib.crc32(str(options.seed).encode())))
             inputs = self._inputs(image, options.prompt).to(device, self._model.dtype)
             sequences = self._model.generate(
@@ -85,7 +89,10 @@ class HubModel:
                 use_cache=True,
                 return_dict_in_generate=False,
             )
-            return [self._answer(*recorder.recorded(sequence)) for sequence in sequences.tolist()]
+            answers = [self._answer(*recorder.recorded(sequence)) for sequence in sequences.tolist()]
+        if not answers[0].has_ended:
+            log.warning("An answer repeated itself or ran too long, so it is cut short and marked unsure.")
+        return answers
 
     def _inputs(self, image: Image.Image, prompt: str) -> Any:
         settings = {"images": [image], "return_tensors": "pt", **self._tiling(image, prompt)}
@@ -124,13 +131,13 @@ class HubModel:
         return Answer(texts, log_probabilities)
 
     @contextmanager
-    def _in_transformers(self, purpose: str) -> Iterator[None]:
+    def _in_transformers(self, purpose: str, kind: type[CaptionerError] = CaptionerError) -> Iterator[None]:
         """Its faults become ours, and its advice to programmers is not shown."""
-        logging = transformers.utils.logging
+        output = transformers.utils.logging
         with _running:
-            verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-            logging.set_verbosity_error()
-            logging.disable_progress_bar()
+            verbosity, had_bars = output.get_verbosity(), output.is_progress_bar_enabled()
+            output.set_verbosity_error()
+            output.disable_progress_bar()
             try:
                 yield
             except MemoryError:
@@ -139,11 +146,11 @@ class HubModel:
                 cause = " ".join(str(error).split()).partition(". ")[0][:200] or type(error).__name__
                 if "trust_remote_code" in str(error):
                     cause = "it needs code from its own repository, which is never run"
-                raise CaptionerError(f"{self._name}: transformers cannot {purpose}: {cause}") from error
+                raise kind(f"{self._name}: transformers cannot {purpose}: {cause}") from error
             finally:
-                logging.set_verbosity(verbosity)
+                output.set_verbosity(verbosity)
                 if had_bars:
-                    logging.enable_progress_bar()
+                    output.enable_progress_bar()
 
 
 class _Recorder:
