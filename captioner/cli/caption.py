@@ -1,17 +1,16 @@
 """`captioner caption`: describe photos or folders of photos."""
 
 import argparse
-import glob
 import io
 import logging
-import os
 import re
 import sys
 import warnings
 from pathlib import Path
 
 from captioner.cli.arguments import add_model_arguments, add_search_arguments, search_options
-from captioner.library.folder import caption_folder, is_alone
+from captioner.library.folder import PARQUET, caption_folder, is_alone
+from captioner.library.patterns import expanded
 from captioner.records.formats import FORMATS
 from captioner.records.sidecars import KINDS
 
@@ -19,11 +18,13 @@ log = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="photos, or folders to search")
+    parser.add_argument(
+        "paths", nargs="+", metavar="PATH", help="photos, folders, tar shards or URLs such as s3://"
+    )
     add_model_arguments(parser)
     add = parser.add_argument_group("results").add_argument
-    add("--format", choices=list(FORMATS), help="by default text, or what --output's extension implies")
-    add("--output", type=Path, metavar="FILE", help="add records to this file; photos already in it are done")
+    add("--format", choices=[*FORMATS, PARQUET], help="by default text, or what --output's extension implies")
+    add("--output", metavar="FILE", help="add records to this file; photos already in it are done")
     add(
         "--sidecar",
         choices=KINDS,
@@ -43,11 +44,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="I/N",
         help="do part I of N, counting from 0 or from 1",
     )
+    add(
+        "--ray",
+        nargs="?",
+        const=True,
+        default=False,
+        metavar="ADDRESS",
+        help="run on Ray: on this machine, or on the cluster at HOST:PORT or auto",
+    )
     add_search_arguments(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    paths = [path for given in arguments.paths for path in _expanded(given)]
+    paths = [path for given in arguments.paths for path in expanded(given)]
     if isinstance(sys.stdout, io.TextIOWrapper):  # Windows would write a pipe in the system's code page
         sys.stdout.reconfigure(encoding="utf-8", newline="\n")
     with warnings.catch_warnings():
@@ -57,7 +66,7 @@ def run(arguments: argparse.Namespace) -> int:
             model=arguments.model,
             device=arguments.device,
             options=search_options(arguments),
-            output=None if arguments.output == Path("-") else arguments.output,
+            output=None if arguments.output == "-" else arguments.output,
             format=arguments.format,
             sidecar=arguments.sidecar,
             keywords=arguments.keywords,
@@ -66,18 +75,12 @@ def run(arguments: argparse.Namespace) -> int:
             overwrite=arguments.overwrite,
             keep_unsure=arguments.keep_unsure,
             shard=arguments.shard,
+            ray=arguments.ray,
             progress=True,
         )
     if not is_alone(paths) or counts.done or counts.saved:
         log.info("%s", counts)
     return 1 if counts.failed else 0
-
-
-def _expanded(path: Path) -> list[Path]:
-    """Windows' shells leave `*` and `?` to the program. Brackets are part of a name there."""
-    if not re.search(r"[*?]", str(path)) or os.path.lexists(path):
-        return [path]
-    return [Path(match) for match in sorted(glob.glob(str(path).replace("[", "[[]")))] or [path]  # noqa: PTH207
 
 
 def _shard(text: str) -> tuple[int, int]:

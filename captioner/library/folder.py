@@ -2,14 +2,16 @@
 
 import logging
 import os
-import sys
-from collections.abc import Iterable
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from captioner.decoding.options import Options
 from captioner.errors import UsageError
+from captioner.images import PHOTO_SUFFIXES
 from captioner.inference import DEFAULTS, Captioner, load
+from captioner.io.paths import split_suffix
+from captioner.io.urls import path_or_url, without_secrets
 from captioner.library.attention import AttentionPictures
 from captioner.library.catalogue import Catalogue
 from captioner.library.choice import Chooser
@@ -17,22 +19,24 @@ from captioner.library.counts import Counts
 from captioner.library.cuts import mend
 from captioner.library.finished import FinishedPhotos
 from captioner.library.inputs import Inputs, find_inputs
-from captioner.library.job import Job
+from captioner.library.job import Job, Model
 from captioner.library.keeper import Keeper
 from captioner.library.lookup import SidecarLookup
 from captioner.library.moves import Fetcher, Tracker
+from captioner.library.patterns import expanded, is_shard
 from captioner.library.places import Recording
 from captioner.library.record_names import RecordNames
 from captioner.library.saved import SavedTexts
 from captioner.library.tagging import Tagger
 from captioner.records.formats import FORMATS, FORMATS_BY_SUFFIX, Alone, Format
-from captioner.records.output import OutputFile, Stream
+from captioner.records.output import OutputFile, Stream, open_stream
 from captioner.records.sidecars import KINDS, TEXT_KINDS
 from captioner.records.template import Template
 
 log = logging.getLogger(__name__)
 
 AnyPath = str | os.PathLike[str]
+PARQUET = "parquet"
 
 
 def caption_folder(
@@ -50,21 +54,52 @@ def caption_folder(
     overwrite: bool = False,
     keep_unsure: bool = False,
     shard: tuple[int, int] = (0, 1),
+    ray: bool | str = False,
     progress: bool = False,
 ) -> Counts:
-    """Caption photos and folders as the command does, whose flags these are. Without `output`, it prints.
+    """Caption photos, folders, shards and URLs as the command does, whose flags these are.
 
-    A photo that fails is logged and counted, and the rest carry on. `progress` draws a bar on a terminal.
+    Without `output`, it prints. A photo that fails is logged and counted, and the rest carry on. `ray` is
+    True or a cluster's address. `progress` draws a bar on a terminal.
     """
-    given = [Path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+    listed = [paths] if isinstance(paths, str | os.PathLike) else paths
+    given = [each for path in listed for each in expanded(path)]
     kinds = list(dict.fromkeys([sidecar] if isinstance(sidecar, str) else sidecar))
-    file, pictures = (None if path is None else Path(path) for path in (output, attention))
+    file = None if output is None else path_or_url(output)
+    pictures = None if attention is None else Path(attention)
     _check(given, file, kinds, pictures, shard)
     layout = _layout(format, file, options, keywords, is_alone(given))
-    shape = _template(template, kinds, prints_text=not file and layout.name == "text")
+    shape = _template(template, kinds, prints_text=not file and layout is not None and layout.name == "text")
     if keywords and kinds and not (file or shape or "xmp" in kinds):
         log.warning('keywords go into a %s sidecar only through --template "{caption} {keywords}"', kinds[0])
-    inputs, counts = find_inputs(given, shard, file), Counts()
+    address, counts = _ray_address(ray, device), Counts()
+
+    def loaded() -> Captioner:
+        if isinstance(model, Captioner):
+            return model
+        return load(model, device, threads=1) if address else load(model, device)
+
+    inputs = _photos_on_disk(given, file, layout, shard, writes_beside=bool(kinds or pictures or shape))
+    if inputs is None:
+        from captioner.library.shards import caption_sources  # slow to import
+
+        with _summary_if_interrupted(counts):
+            caption_sources(
+                given,
+                load=loaded,
+                options=options,
+                output=file,
+                layout=layout,
+                keywords=keywords,
+                overwrite=overwrite,
+                shard=shard,
+                ray=address,
+                progress=progress,
+                counts=counts,
+            )
+        return counts
+
+    assert layout and not isinstance(file, str)
     with ExitStack() as held:
         destination = _open_output(layout, file, inputs, held)
         recording = destination if isinstance(destination, Recording) else None
@@ -95,25 +130,82 @@ def caption_folder(
             keeper=Keeper(catalogue, lookup, finished, saved, recording, kinds, shape),
             counts=counts,
         )
-        try:
-            job.run(lambda: model if isinstance(model, Captioner) else load(model, device), options, progress)
-        except KeyboardInterrupt:
-            log.info("Interrupted: %s", counts)
-            raise
+
+        def captioner() -> Model:
+            if not address:
+                return loaded()
+            from captioner.library.cluster import Cluster
+
+            return Cluster(address, loaded(), options, held)
+
+        with _summary_if_interrupted(counts):
+            job.run(captioner, options, progress)
     return counts
 
 
-def is_alone(paths: list[Path]) -> bool:
+def is_alone(paths: list[Path | str]) -> bool:
     """Whether they are one photo."""
-    return len(paths) == 1 and not paths[0].is_dir()
+    if len(paths) != 1:
+        return False
+    if isinstance(path := paths[0], Path):
+        return not (path.is_dir() or is_shard(path.name))
+    url = without_secrets(path)
+    return split_suffix(url)[1] in PHOTO_SUFFIXES and set(url).isdisjoint("*?[")
+
+
+def _photos_on_disk(
+    given: list[Path | str],
+    output: Path | str | None,
+    layout: Format | None,
+    shard: tuple[int, int],
+    writes_beside: bool,
+) -> Inputs | None:
+    """None if this is a job for shards, URLs or parquet, which knows nothing of sidecars."""
+    paths = [path for path in given if isinstance(path, Path)]
+    shards = [path for path in paths if is_shard(path.name) and not path.is_dir()]
+    # `photos/*` may bring in a backup, and the photos beside it should still get their sidecars.
+    is_local = len(paths) == len(given) and (not shards or (writes_beside and shards != paths))
+    if layout and is_local and not isinstance(output, str):
+        inputs = find_inputs(paths, shard, output)
+        if not inputs.has_folder_of_shards or (writes_beside and inputs.names):
+            return inputs
+    if writes_beside:
+        raise UsageError(
+            "--sidecar, --attention and --template do not go with shards, URLs or parquet; leave them out"
+        )
+    return None
+
+
+def _ray_address(ray: bool | str, device: str) -> str | None:
+    if not ray:
+        return None
+    from captioner.library.ray_instance import LOCAL, check_address
+
+    if device != "cpu":
+        raise UsageError(f"--ray runs the model on the cluster's cores; leave out --device {device}")
+    check_address(address := LOCAL if ray is True else ray)
+    return address
+
+
+@contextmanager
+def _summary_if_interrupted(counts: Counts) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        log.info("Interrupted: %s", counts)
+        raise
 
 
 def _check(
-    paths: list[Path], output: Path | None, kinds: list[str], attention: Path | None, shard: tuple[int, int]
+    paths: list[Path | str],
+    output: Path | str | None,
+    kinds: list[str],
+    attention: Path | None,
+    shard: tuple[int, int],
 ) -> None:
     if not paths:
         raise UsageError("give at least one photo or folder")
-    if output and output.is_dir():
+    if isinstance(output, Path) and output.is_dir():
         raise UsageError(f"{output}: is a folder; --output takes a file")
     if attention and attention.exists() and not attention.is_dir():
         raise UsageError(f"{attention}: is a file; --attention takes a folder")
@@ -130,20 +222,32 @@ def _template(text: str | None, kinds: list[str], prints_text: bool) -> Template
     return template
 
 
-def _layout(format: str | None, output: Path | None, options: Options, keywords: bool, alone: bool) -> Format:
-    name = format or FORMATS_BY_SUFFIX.get(output.suffix.lower() if output else "")
+def _layout(
+    format: str | None, output: Path | str | None, options: Options, keywords: bool, alone: bool
+) -> Format | None:
+    """None for parquet, which has no lines."""
+    shown = without_secrets(str(output or ""))
+    suffix = Path(shown).suffix.lower()
+    name = format or (PARQUET if suffix == f".{PARQUET}" else FORMATS_BY_SUFFIX.get(suffix))
+    if name == PARQUET:
+        if output is None or (isinstance(output, Path) and output.exists() and not output.is_file()):
+            raise UsageError("parquet cannot be printed or piped; give --output FILE.parquet")
+        return None
+    if isinstance(output, str):
+        raise UsageError(f"{shown}: an output at a URL must be parquet; use the extension .parquet")
     if name is None:
-        raise UsageError(f"{output}: use the extension .jsonl, .csv, .json or .txt, or give --format")
+        raise UsageError(
+            f"{output}: use the extension .jsonl, .csv, .json, .txt or .parquet, or give --format"
+        )
     if name not in FORMATS:
-        raise UsageError(f"{name!r} is not a format; use {', '.join(FORMATS)}")
+        raise UsageError(f"{name!r} is not a format; use {', '.join(FORMATS)}, {PARQUET}")
     layout = Alone if alone and name == "text" and not output else FORMATS[name]
     return layout(options.n_best, keywords)
 
 
 def _open_output(layout: Format, path: Path | None, inputs: Inputs, held: ExitStack) -> Recording | Stream:
-    if path is None:
-        return Stream(layout, sys.stdout)
-    if path.exists() and not path.is_file():  # a pipe or a device
-        return Stream(layout, held.enter_context(path.open("w", encoding="utf-8", newline="")))
+    if stream := open_stream(layout, path, held):
+        return stream
+    assert path
     output = held.enter_context(OutputFile(layout, path))
     return Recording(output, RecordNames(output, inputs))

@@ -10,6 +10,7 @@ from pathlib import Path
 from captioner.errors import PhotoError
 from captioner.io.paths import common_folder, composed, name_prefix, split_suffix
 from captioner.library.listing import KINDS, SIDECAR_SUFFIXES, Listing, walk, without_sidecars
+from captioner.library.patterns import is_shard
 from captioner.overlay import OVERLAY_SUFFIX
 from captioner.records.names import name_hash
 
@@ -24,6 +25,8 @@ class Inputs:
     """The photos, relative to `base`, with `/`. Those on another drive are named in full."""
     passed_over: Counter[str] = field(default_factory=Counter)
     failures: list[PhotoError] = field(default_factory=list)
+    has_folder_of_shards: bool = False
+    """One of the folders given holds tar files and no photo."""
 
     def path(self, name: str) -> str:
         return os.path.join(self.base, name.replace("/", os.sep))  # noqa: PTH118
@@ -65,9 +68,10 @@ def find_inputs(paths: Sequence[Path], shard: tuple[int, int], output: Path | No
     for folder, listing in listings:
         prefix = prefixes[folder]
         inputs.failures += listing.failures
+        inputs.has_folder_of_shards |= not listing.photos and any(map(is_shard, listing.others))
         for chosen, names in ((photos, listing.photos), (others, listing.others)):
             for name in names:
-                chosen.setdefault(prefix + name, _in_shard(name, *shard))
+                chosen.setdefault(prefix + name, in_shard(name, *shard))
     inputs.names = [name for name, wanted in photos.items() if wanted]
     own_output = output and os.path.realpath(output)
     for name, wanted in others.items():
@@ -77,6 +81,6 @@ def find_inputs(paths: Sequence[Path], shard: tuple[int, int], output: Path | No
     return inputs
 
 
-def _in_shard(name: str, index: int, count: int) -> bool:
+def in_shard(name: str, index: int, count: int) -> bool:
     """By the name within its own input, so neither new photos nor other inputs move it to another shard."""
     return count == 1 or name_hash(composed(name)) % count == index % count

@@ -7,10 +7,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
+from typing import Protocol
 
 from captioner.decoding.options import Options
 from captioner.errors import PhotoError
-from captioner.inference import Captioner
 from captioner.io.parallel import core_count, ordered_map
 from captioner.library.attention import AttentionPictures
 from captioner.library.catalogue import Catalogue
@@ -38,6 +38,15 @@ log = logging.getLogger(__name__)
 _PARTIAL = f".{'[0-9a-f]' * 32}.partial"  # as files.replacing names them
 
 
+class Model(Protocol):
+    """A loaded model, or a cluster that runs one."""
+
+    digest: str
+    has_attention: bool
+
+    def try_many(self, photos: Iterable[str], options: Options) -> Iterator[Caption | PhotoError]: ...
+
+
 @dataclass
 class Job:
     inputs: Inputs
@@ -53,7 +62,7 @@ class Job:
     counts: Counts
     _progress: Progress = field(default_factory=Progress)
 
-    def run(self, load: Callable[[], Captioner], options: Options, show_progress: bool) -> None:
+    def run(self, load: Callable[[], Model], options: Options, show_progress: bool) -> None:
         """The model is loaded only once a photo needs it."""
         self.counts.passed_over = self.inputs.passed_over
         for failure in self.inputs.failures:
@@ -121,7 +130,7 @@ class Job:
             return True
         return not self._settle(photo, None)
 
-    def _caption(self, photos: Iterator[Photo], load: Callable[[], Captioner], options: Options) -> None:
+    def _caption(self, photos: Iterator[Photo], load: Callable[[], Model], options: Options) -> None:
         if (first := next(photos, None)) is None:
             return
         model, waiting = load(), deque[Photo]()

@@ -15,9 +15,10 @@ class Progress(NamedTuple):
 
 
 @contextmanager
-def progress_bar(total: int) -> Iterator[Progress]:
+def progress_bar(total: int | None) -> Iterator[Progress]:
+    """`total` is None where it is not known, as for shards."""
     size = _terminal_size()
-    if total < 2 or size is None:
+    if (total is not None and total < 2) or size is None:
         yield Progress()
         return
 

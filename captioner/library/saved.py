@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 
@@ -10,6 +11,18 @@ from captioner.records.text import encode, one_line
 
 FILE_NAME = ".captioner-replaced.jsonl"
 """Hidden, so that no data loader takes it for captions."""
+
+
+def saved_line(photo: str, file: str, text: str, keywords: Sequence[str] | None = None) -> bytes:
+    time = datetime.now().astimezone().isoformat(timespec="seconds")
+    fields = {
+        "time": time,
+        "photo": photo,
+        "file": file,
+        "text": text,
+        **({"keywords": keywords} if keywords else {}),
+    }
+    return encode(f"{one_line(json.dumps(fields, ensure_ascii=False))}\n")
 
 
 class SavedTexts:
@@ -21,10 +34,8 @@ class SavedTexts:
         """It is on the disk when this returns."""
         if (photo, text) in self._saved:
             return
-        time = datetime.now().astimezone().isoformat(timespec="seconds")
-        line = json.dumps({"time": time, "photo": photo, "file": file, "text": text}, ensure_ascii=False)
         try:
-            self._append(encode(f"{one_line(line)}\n"))
+            self._append(saved_line(photo, file, text))
         except OSError as error:
             raise OSError(
                 error.errno, f"its text cannot be saved in {self.path}: {error.strerror}"

@@ -3,6 +3,7 @@
 import io
 import os
 import shutil
+import sys
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -41,6 +42,36 @@ class Stream:
         self._started = True
 
 
+def open_stream(layout: Format, path: Path | None, held: ExitStack) -> Stream | None:
+    """stdout without a path. None for a regular file, or for one that is yet to be made."""
+    if path is None:
+        return Stream(layout, sys.stdout)
+    if path.exists() and not path.is_file():  # a pipe or a device
+        return Stream(layout, held.enter_context(path.open("w", encoding="utf-8", newline="")))
+    return None
+
+
+@contextmanager
+def locked(output: Path) -> Iterator[None]:
+    """Refuses a second run on the same file."""
+    from filelock import FileLock, Timeout  # slow to import, and captioning one photo does not need it
+
+    path = output.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lock = path.with_name(f".{path.name}.lock")
+    with ExitStack() as held:
+        try:
+            held.enter_context(FileLock(lock, timeout=0))
+        except Timeout:
+            raise CaptionerError(
+                f"{output}: another run is writing to it; give each run or shard its own --output"
+            ) from None
+        except OSError as error:
+            raise unwritable(output, error) from error
+        held.callback(_remove, lock)
+        yield
+
+
 class OutputFile:
     """A context manager. The file is not touched until there is something to write.
 
@@ -75,20 +106,8 @@ class OutputFile:
         self._held = ExitStack()
 
     def __enter__(self) -> "OutputFile":
-        from filelock import FileLock, Timeout  # slow to import, and captioning one photo does not need it
-
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        lock = self.path.with_name(f".{self.path.name}.lock")
         with ExitStack() as held:
-            try:
-                held.enter_context(FileLock(lock, timeout=0))
-            except Timeout:
-                raise CaptionerError(
-                    f"{self._shown}: another run is writing to it; give each run or shard its own --output"
-                ) from None
-            except OSError as error:
-                raise unwritable(self._shown, error) from error
-            held.callback(_remove, lock)
+            held.enter_context(locked(self._shown))
             self._read()
             self.changed_at = self._stamp[2] if self._stamp else 0
             self._held = held.pop_all()
