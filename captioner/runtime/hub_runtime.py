@@ -50,13 +50,14 @@ class HubModel:
         config = transformers.AutoConfig.from_pretrained(folder, **_NO_CODE)
         # Where the CPU lacks it, a 16-bit type is emulated, and slower than float32.
         is_native = config.dtype == torch.bfloat16 and torch.cpu._is_avx512_bf16_supported()
-        model, report = transformers.AutoModelForImageTextToText.from_pretrained(
+        loaded: Any = transformers.AutoModelForImageTextToText.from_pretrained(
             folder,
             use_safetensors=True,
             dtype="auto" if is_native or device.type != "cpu" else torch.float32,
             output_loading_info=True,
             **_NO_CODE,
         )
+        model, report = loaded
         # transformers would carry on with random weights, or with those of a model for another task.
         if missing := sorted(key for key in report["missing_keys"] if ".pooler." not in key):
             raise ValueError(f"its weights lack {missing[0]}")
