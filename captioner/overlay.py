@@ -11,8 +11,9 @@ from captioner.errors import UsageError
 from captioner.io.paths import composed
 from captioner.results import Caption
 
-OVERLAY_SUFFIX = ".attention.jpg"
-NO_ATTENTION = "This model has no attention: it sees the photo as one vector, so there is no map to show."
+OVERLAY_FORMATS = ("jpg", "png", "pdf")
+OVERLAY_SUFFIXES = tuple(f".attention.{format}" for format in OVERLAY_FORMATS)
+NO_ATTENTION = "This model has no attention, so there is no map to show."
 
 # Strength -> RGBA. What is ignored goes dark and what is attended gets light, so the map can be read
 # without telling colours apart, and every stop is translucent, so the object stays visible under it.

@@ -127,3 +127,27 @@ def test_a_converted_flickr30k_photo_is_still_flickr8ks(name):
         Example(0, each, None, ("A man.",) * 5) for each in ("1007129816_e794419615.jpg", name)
     )
     assert flickr8k.is_among({flickr30k.fingerprint}) and flickr30k.is_among({flickr8k.fingerprint})
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        '[{"raw": "A dog."}, {"raw": "A cat."}]',
+        "{'raw': 'A dog.', 'sentid': 3}",
+        "[np.str_('A dog.'), np.str_('A cat.')]",
+        "array(['A dog.', 'A cat.'], dtype=object)",
+        "[b'A dog.', b'A cat.']",
+        '{"A dog.","A cat."}',
+        'c("A dog.", "A cat.")',
+        json.dumps(json.dumps(["A dog.", "A cat."])),
+    ],
+)
+def test_no_printed_container_passes_for_one_caption(tmp_path, cell):
+    (tmp_path / "val.jsonl").write_text(json.dumps({"file_name": "a.jpg", "caption": cell}))
+    with pytest.raises(CaptionerError, match="starts like a list"):
+        read_dataset(tmp_path)
+
+
+def test_vizwizs_marks_count_in_a_table(tmp_path):
+    (tmp_path / "val.csv").write_text("file_name,caption,is_rejected\na.jpg,A can.,False\na.jpg,spam,True\n")
+    assert read_dataset(tmp_path).examples[0].captions == ("A can.",)

@@ -8,7 +8,7 @@ from captioner.decoding.options import Options
 
 def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--model", metavar="M", help="transformer (the default), large, lstm, or a model folder"
+        "--model", metavar="M", help="transformer (the default), large, lstm, a folder, or hf:OWNER/NAME"
     )
     parser.add_argument("--device", default="cpu", help="cpu (the default), or cuda or mps through PyTorch")
 
@@ -25,6 +25,7 @@ def add_search_arguments(parser: argparse.ArgumentParser) -> None:
     add("--n-best", int, "N", "captions for each photo")
     add("--min-length", int, "N", "fewest words")
     add("--max-length", int, "N", "most words")
+    add("--prompt", str, "TEXT", "what to ask of an hf: model")
     add("--prefix", str, "TEXT", "words that every caption starts with")
     group.add_argument(
         "--avoid", action="append", default=[], metavar="WORDS", help="words never to use, such as man,woman"

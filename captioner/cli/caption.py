@@ -11,6 +11,7 @@ from pathlib import Path
 from captioner.cli.arguments import add_model_arguments, add_search_arguments, search_options
 from captioner.library.folder import PARQUET, caption_folder, is_alone
 from captioner.library.patterns import expanded
+from captioner.overlay import OVERLAY_FORMATS
 from captioner.records.formats import FORMATS
 from captioner.records.sidecars import KINDS
 
@@ -35,6 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--keywords", action="store_true", help="add keywords to records and XMP, beside a person's own")
     add("--template", metavar="TEXT", help='shape txt sidecars, as in "ohwx_d0g, {caption} {keywords}"')
     add("--attention", type=Path, metavar="DIR", help="draw where the model looked for each word")
+    add("--attention-format", choices=OVERLAY_FORMATS, default="jpg", help="png and pdf are fit for a paper")
     add("--overwrite", action="store_true", help="caption these photos again, and replace their text")
     add("--keep-unsure", action="store_true", help="write sidecars for captions that are marked unsure too")
     add(
@@ -72,6 +74,7 @@ def run(arguments: argparse.Namespace) -> int:
             keywords=arguments.keywords,
             template=arguments.template,
             attention=arguments.attention,
+            attention_format=arguments.attention_format,
             overwrite=arguments.overwrite,
             keep_unsure=arguments.keep_unsure,
             shard=arguments.shard,

@@ -31,7 +31,7 @@ class Options:
     """Keep English captions from looping or stopping in mid-phrase, and end an `hf:` one's loop."""
     min_confidence: float | None = None
     """A caption whose confidence is below this is unsure. By default, the model's own threshold."""
-    prompt = ""
+    prompt: str = ""
     """What to ask of an `hf:` model. Ours take none."""
 
     def __post_init__(self) -> None:

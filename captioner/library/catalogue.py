@@ -114,7 +114,8 @@ class Catalogue:
         values = picture, encode(record.text), json.dumps(fields)
         self._waiting.append(("REPLACE INTO captions VALUES (?, ?, ?)", values))
         vector = summary.astype("<f2").tobytes()
-        self._waiting.append(("REPLACE INTO summaries VALUES (?, ?, ?)", (picture, model, vector)))
+        verb = "REPLACE" if vector else "INSERT OR IGNORE"  # someone else's model gives none
+        self._waiting.append((f"{verb} INTO summaries VALUES (?, ?, ?)", (picture, model, vector)))
         self.add_entry(picture, record, model, summary)
 
     def summary(self, picture: str) -> np.ndarray | None:

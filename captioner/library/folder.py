@@ -9,7 +9,7 @@ from pathlib import Path
 from captioner.decoding.options import Options
 from captioner.errors import UsageError
 from captioner.images import PHOTO_SUFFIXES
-from captioner.inference import DEFAULTS, Captioner, load
+from captioner.inference import DEFAULTS, Captioner, load, require_own_model
 from captioner.io.paths import split_suffix
 from captioner.io.urls import path_or_url, without_secrets
 from captioner.library.attention import AttentionPictures
@@ -28,6 +28,7 @@ from captioner.library.places import Recording
 from captioner.library.record_names import RecordNames
 from captioner.library.saved import SavedTexts
 from captioner.library.tagging import Tagger
+from captioner.overlay import OVERLAY_FORMATS
 from captioner.records.formats import FORMATS, FORMATS_BY_SUFFIX, Alone, Format
 from captioner.records.output import OutputFile, Stream, open_stream
 from captioner.records.sidecars import KINDS, TEXT_KINDS
@@ -51,6 +52,7 @@ def caption_folder(
     keywords: bool = False,
     template: str | None = None,
     attention: AnyPath | None = None,
+    attention_format: str = "jpg",
     overwrite: bool = False,
     keep_unsure: bool = False,
     shard: tuple[int, int] = (0, 1),
@@ -70,6 +72,10 @@ def caption_folder(
     _check(given, file, kinds, pictures, shard)
     layout = _layout(format, file, options, keywords, is_alone(given))
     shape = _template(template, kinds, prints_text=not file and layout is not None and layout.name == "text")
+    if attention_format not in (OVERLAY_FORMATS if pictures else ("jpg",)):
+        raise UsageError(f"--attention-format is one of {', '.join(OVERLAY_FORMATS)}, with --attention DIR")
+    if keywords or (shape and "keywords" in shape.fields):
+        require_own_model(model, "--keywords")
     if keywords and kinds and not (file or shape or "xmp" in kinds):
         log.warning('keywords go into a %s sidecar only through --template "{caption} {keywords}"', kinds[0])
     address, counts = _ray_address(ray, device), Counts()
@@ -120,7 +126,7 @@ def caption_folder(
         job = Job(
             inputs=inputs,
             output=destination,
-            attention=AttentionPictures(pictures) if pictures else None,
+            attention=AttentionPictures(pictures, attention_format) if pictures else None,
             catalogue=catalogue,
             finished=finished,
             tracker=tracker,

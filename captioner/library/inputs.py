@@ -11,7 +11,7 @@ from captioner.errors import PhotoError
 from captioner.io.paths import common_folder, composed, name_prefix, split_suffix
 from captioner.library.listing import KINDS, SIDECAR_SUFFIXES, Listing, walk, without_sidecars
 from captioner.library.patterns import is_shard
-from captioner.overlay import OVERLAY_SUFFIX
+from captioner.overlay import OVERLAY_SUFFIXES
 from captioner.records.names import name_hash
 
 
@@ -49,7 +49,7 @@ def find_inputs(paths: Sequence[Path], shard: tuple[int, int], output: Path | No
             listings.append((path.resolve(), walk(path)))
         elif len(paths) == 1 and suffix in KINDS:
             failures.append(PhotoError(str(path), f"{KINDS[suffix]} files are not read; export a JPEG"))
-        elif len(paths) == 1 or not (path.name.endswith(OVERLAY_SUFFIX) or path == output):
+        elif len(paths) == 1 or not (path.name.endswith(OVERLAY_SUFFIXES) or path == output):
             folder = path.parent.resolve()
             files = files_by_folder.setdefault(folder, Listing())
             if len(paths) > 1 and (suffix in KINDS or suffix in SIDECAR_SUFFIXES):  # from `photos/*`

@@ -8,7 +8,7 @@ from pathlib import Path
 from captioner.errors import PhotoError
 from captioner.images import PHOTO_SUFFIXES, photo_format
 from captioner.io.paths import composed, split_suffix
-from captioner.overlay import OVERLAY_SUFFIX
+from captioner.overlay import OVERLAY_SUFFIXES
 
 # Thumbnails, resource forks and waste bins that systems leave among photos.
 SYSTEM_FOLDERS = frozenset(
@@ -47,7 +47,7 @@ class Listing:
 
 
 def is_ignored(name: str) -> bool:
-    return name.startswith(".") or name in SYSTEM_FOLDERS or name.endswith(OVERLAY_SUFFIX)
+    return name.startswith(".") or name in SYSTEM_FOLDERS or name.endswith(OVERLAY_SUFFIXES)
 
 
 def is_photo(entry: os.DirEntry[str]) -> bool:

@@ -53,6 +53,8 @@ class Tracker:
         old, new = self._catalogue.summary(earlier), self._catalogue.summary(photo.history.picture)
         if old is None or new is None:
             return False if old is None else None
+        if not (old.size and new.size):  # someone else's model gives no summary to judge by
+            return False
         return old.shape != new.shape or bool(
             old @ new <= EDITED_COPY_COSINE * np.linalg.norm(old) * np.linalg.norm(new)
         )

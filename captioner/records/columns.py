@@ -14,6 +14,7 @@ _TITLES = {
     "split": ("split",),
     "unsure": ("unsure",),
     "confidence": ("confidence",),
+    "rejected": ("isrejected",),  # VizWiz's mark for spam
 }
 _SPLIT_NAMES = {
     **dict.fromkeys(("train", "training", "restval"), "train"),

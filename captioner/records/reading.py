@@ -88,10 +88,12 @@ def _record(fields: object) -> Record:
         )
     if split and not split_named(str(split)):
         raise ValueError(f"the split {split!r:.40} is not train, val or test")
+    unfit = "rejected" in columns and is_unsure(values[columns["rejected"][0]])
+    texts = [] if unfit else [each for position in columns["caption"] for each in listed(values[position])]
     return Record(
         _plain_name(name) if name else None,
         None if photo_id == "" else photo_id,
-        tuple(checked_caption(each) for position in columns["caption"] for each in listed(values[position])),
+        tuple(map(checked_caption, texts)),
         split_named(str(split)),
         "unsure" in columns and is_unsure(values[columns["unsure"][0]]),
         domain=domain_named(fields["domain"]) if fields.get("domain") else None,

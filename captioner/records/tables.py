@@ -26,7 +26,8 @@ _FUSED_NUMBER = re.compile(r"\s*(\d+)\s{2,}(.*)")
 _STRING = r"""(?:"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+')"""
 # NumPy prints a list without commas, which Python's own parser would run together into one caption.
 _LIST = re.compile(rf"\[\s*+(?:{_STRING}\s*+,?\s*+)*+\]|\(\s*+(?:{_STRING}\s*+,\s*+)++(?:{_STRING}\s*+)?\)")
-_LIST_OPENING = re.compile(r"""\[[\s\[]*["']""")
+# Also a list of records or of NumPy's strings, a set, a dictionary, and NumPy's, R's and PostgreSQL's arrays.
+_LIST_OPENING = re.compile(r"""(?:(?:"?\[|\{|c\(|(?:np\.str_|array)\()\s*+)++[bu]?\\?["']""")
 
 
 class Table:
@@ -90,12 +91,10 @@ def listed(cell: object) -> list[object]:
     if not isinstance(cell, str):
         return cell if isinstance(cell, list) else [cell]
     text = cell.strip()
-    if not text.startswith(("[", "(")):
-        return [cell]
     if _LIST.fullmatch(text):
         return [_unquoted(string) for string in re.findall(_STRING, text)]
     if _LIST_OPENING.match(text):
-        raise ValueError(f"{text!r:.40} starts like a list but is not one; check its quotation marks")
+        raise ValueError(f'{text!r:.40} starts like a list but is not one; write it as ["A.", "B."]')
     return [cell]
 
 

@@ -17,6 +17,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from captioner import __version__
 from captioner.errors import PhotoError, UsageError
+from captioner.inference import require_own_model
 from captioner.service.batching import Answer, Batcher, Outcome
 from captioner.service.metrics import Metrics
 from captioner.service.schema import PHOTO_BODY, REFUSALS, CaptionRecord, Health, Parameters, Problem
@@ -46,6 +47,8 @@ def application(uploads: Uploads, batcher: Batcher, metrics: Metrics, token: str
     async def caption(request: Request, parameters: Annotated[Parameters, Query()]) -> Response:
         """Describe the photo that is the body, or the one file in a form."""
         options = parameters.options()
+        if parameters.keywords:
+            require_own_model(batcher.model_name, "keywords")
         batcher.require_room()
         async with uploads.receiving(request) as upload:
             outcome = await _while_connected(request, batcher.submit(upload.content, options))

@@ -35,6 +35,7 @@ class Batcher:
     """
 
     def __init__(self, model: Captioner, capacity: int, metrics: Metrics) -> None:
+        self.model_name = model.name
         self._model, self._capacity, self._metrics = model, capacity, metrics
         self._workers = self._idle = model.threads
         self._pool = ThreadPoolExecutor(self._workers, "captioner")
