@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import formats
 import numpy as np
 from measuring import CAPTIONER, Cost, process_cost, seconds
 from PIL import Image
@@ -149,6 +150,7 @@ def main() -> None:
     arguments = parser.parse_args()
     photos, count = sorted(arguments.folder.glob("*.jpg")), arguments.photos
 
+    formats.print_memory()
     rates, notes = {}, []
     for measure, name in itertools.product((command_rates, python_rates), arguments.models):
         rates |= measure(name, photos, count // 3 if name == "large" else count, notes)
@@ -163,6 +165,8 @@ def main() -> None:
     for name, rate in sorted(rates.items()):
         print(f"{name:60}{rate:8.1f}" + "".join(f"{rate / theirs:14.1f}" for theirs in blip.values()))
     print(*sorted(notes), sep="\n")
+    for name in arguments.models[:1]:
+        formats.print_speeds(photos, name)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Data sets that began as our output: people's text comes before the model's, and unsure text is left out."""
 
 import logging
+import os
 import re
 from pathlib import Path
 
@@ -28,6 +29,11 @@ def read_sidecars(root: Path) -> list[Record]:
         lookup, folder = SidecarLookup(catalogue), root.resolve()
         for name in listing.photos if listing.has_sidecars else ():
             path = str(folder / name)
+            parent, file = os.path.split(path)
+            if lookup.neighbours(parent).is_outranked(
+                file, "txt"
+            ):  # the RAW twin of a JPEG is no new example
+                continue
             photo = Photo(name, path, 0, catalogue.recall(path)[1])
             captions = [caption for place in _best_sidecars(photo, lookup) for caption in _captions(place)]
             records.append(Record(name, None, tuple(captions)))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from captioner.images import PHOTO_SUFFIXES
 from captioner.io.paths import composed, split_suffix
-from captioner.library.listing import is_ignored
+from captioner.library.listing import is_ignored, precedence
 from captioner.records.columns import split_named
 from captioner.records.names import coco_id
 
@@ -66,7 +66,8 @@ class Tree:
             for part in Path(key[1]).parts:
                 folder /= part if part.isascii() else _spelled(part, self._subfolders(folder)) or part
             files = self.files(folder)
-            stems = {file.rpartition(".")[0]: file for file in files if _is_photo(file)}
+            stills_last = sorted(filter(_is_photo, files), key=lambda file: -precedence(file, "txt"))
+            stems = {file.rpartition(".")[0]: file for file in stills_last}
             self._lookups[key] = folder, _with_composed(stems | {file: file for file in files})
         folder, known = self._lookups[key]
         found = _spelled(file_name, known)

@@ -34,7 +34,26 @@ SUFFIXES_BY_FORMAT = {
     "TIFF": ".tif .tiff",
     "BMP": ".bmp",
 }
-PHOTO_SUFFIXES = frozenset(" ".join(SUFFIXES_BY_FORMAT.values()).split())
+_RAW = (
+    ".3fr .arw .cr2 .cr3 .crw .dcr .dng .erf .fff .iiq .kdc .mef .mos .mrw .nef .nrw .orf .pef .raf .rw2"
+    " .rwl .sr2 .srf .srw"
+)
+_VIDEO = ".3gp .avi .flv .m2ts .m4v .mkv .mov .mp4 .mpeg .mpg .mts .webm .wmv"
+RAW_SUFFIXES, VIDEO_SUFFIXES = frozenset(_RAW.split()), frozenset(_VIDEO.split())
+
+EXTRAS = {"video": "video", "JPEG XL": "jxl"}
+"""The extra that reads each kind of file."""
+NOT_INSTALLED = {
+    suffix: kind
+    for kind, module, suffixes in (("video", video, VIDEO_SUFFIXES), ("JPEG XL", jxl, [".jxl"]))
+    for suffix in (() if module.is_installed() else suffixes)
+}
+"""The kind of each extension whose extra is missing."""
+PHOTO_SUFFIXES = frozenset(
+    {*" ".join(SUFFIXES_BY_FORMAT.values()).split(), ".jxl", *RAW_SUFFIXES, *VIDEO_SUFFIXES}
+    - set(NOT_INSTALLED)
+)
+"""Of all that can be captioned here."""
 
 # About what the decoders of WebP, AVIF and HEIC hold for each pixel.
 _WORKING_BYTES = 12

@@ -74,7 +74,7 @@ def _own(file: IO[bytes]) -> IO[bytes]:
         return io.BytesIO(file.read())
     with moving_callers_file:
         length = length_of(file)
-    whole = window(file, 0, length)
+    whole = window(file, 0, length, is_callers=True)
     return whole if length > _COPIED_BYTES else io.BytesIO(whole.read(length))
 
 

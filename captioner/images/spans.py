@@ -3,6 +3,7 @@
 import io
 import threading
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from typing import IO, Any
 
 moving_callers_file = threading.RLock()
@@ -10,8 +11,9 @@ moving_callers_file = threading.RLock()
 
 
 class _Window(io.RawIOBase):
-    def __init__(self, file: IO[bytes], start: int, length: int) -> None:
+    def __init__(self, file: IO[bytes], start: int, length: int, lock: AbstractContextManager[Any]) -> None:
         self._file, self._start, self._length, self._position = file, start, length, 0
+        self._lock = lock
 
     def readable(self) -> bool:
         return True
@@ -24,7 +26,7 @@ class _Window(io.RawIOBase):
         return self._position
 
     def readinto(self, buffer: Any) -> int:
-        with moving_callers_file:
+        with self._lock:
             position = self._file.tell()
             self._file.seek(self._start + self._position)
             content = self._file.read(max(min(len(buffer), self._length - self._position), 0))
@@ -34,9 +36,11 @@ class _Window(io.RawIOBase):
         return len(content)
 
 
-def window(file: IO[bytes], start: int, length: int) -> IO[bytes]:
+def window(file: IO[bytes], start: int, length: int, is_callers: bool = False) -> IO[bytes]:
     """Reading it leaves `file` where it was."""
-    return io.BufferedReader(_Window(file, start, length))
+    return io.BufferedReader(
+        _Window(file, start, length, moving_callers_file if is_callers else nullcontext())
+    )
 
 
 def length_of(file: IO[bytes]) -> int:

@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from captioner.images.formats import EXTRAS
 from captioner.records.text import one_line
 
 _KINDS_SHOWN = 8
@@ -61,7 +62,12 @@ class Counts:
             "with a person's sidecar, left without the template": self.unshaped,
             f"replaced text{'' if self.saved == 1 else 's'} saved in {shown(str(self.saved_in))}": self.saved,
         }
-        return "; ".join([", ".join(parts), *_counted(notes)])
+        remedies = [
+            f"pip install 'captioner[{extra}]' reads {kind}"
+            for kind, extra in EXTRAS.items()
+            if self.passed_over[kind]
+        ]
+        return "; ".join([", ".join(parts), *_counted(notes), *remedies])
 
 
 def _counted(counts: dict[str, int]) -> list[str]:

@@ -47,8 +47,6 @@ def find_inputs(paths: Sequence[Path], shard: tuple[int, int], output: Path | No
             continue
         if is_folder:
             listings.append((path.resolve(), walk(path)))
-        elif len(paths) == 1 and suffix in KINDS:
-            failures.append(PhotoError(str(path), f"{KINDS[suffix]} files are not read; export a JPEG"))
         elif len(paths) == 1 or not (path.name.endswith(OVERLAY_SUFFIXES) or path == output):
             folder = path.parent.resolve()
             files = files_by_folder.setdefault(folder, Listing())

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from captioner.errors import PhotoError
 from captioner.images import PHOTO_SUFFIXES, photo_format
+from captioner.images.formats import NOT_INSTALLED, RAW_SUFFIXES, VIDEO_SUFFIXES
 from captioner.io.paths import composed, split_suffix
 from captioner.overlay import OVERLAY_SUFFIXES
 
@@ -24,14 +25,13 @@ SYSTEM_FOLDERS = frozenset(
     }
 )
 SIDECAR_SUFFIXES = (".txt", ".caption", ".xmp")
-_SUFFIXES_BY_KIND = {
-    "RAW": ".3fr .arw .cr2 .cr3 .crw .dcr .dng .erf .fff .gpr .iiq .kdc .mef .mos .mrw .nef .nrw .orf .pef"
-    " .raf .raw .rw2 .rwl .sr2 .srf .srw .x3f",
-    "video": ".3gp .avi .flv .lrv .m2ts .m4v .mkv .mov .mp4 .mpeg .mpg .mts .thm .webm .wmv",
-}
-KINDS = {suffix: kind for kind, suffixes in _SUFFIXES_BY_KIND.items() for suffix in suffixes.split()}
+KINDS = NOT_INSTALLED
+"""What the summary calls the files that an extra would read, by their extension."""
+# Cameras write small copies beside a video, and GoPros a RAW file that LibRaw cannot read beside a JPEG.
+_COPIES = (".lrv", ".thm", ".gpr")
+_CLIPS_BY_STILL = {".heic": (".mov", ".mp4"), ".jpg": (".mov",), ".jpeg": (".mov",)}
 # Backups and unfinished downloads would pass for photos, and the rest are too many to open.
-_NEVER_OPENED = (*KINDS, ".aae", ".json", ".bak", ".crdownload", ".part", "_original", "~")
+_NEVER_OPENED = (*KINDS, *_COPIES, ".aae", ".json", ".bak", ".crdownload", ".part", "_original", "~")
 
 
 @dataclass
@@ -58,8 +58,26 @@ def is_photo(entry: os.DirEntry[str]) -> bool:
     if suffix in SIDECAR_SUFFIXES or entry.name.lower().endswith(_NEVER_OPENED) or not os.path.isfile(entry):  # noqa: PTH113
         return False
     found = photo_format(entry.path)
-    # Most RAW files are TIFFs too, in which Pillow would find only a thumbnail.
-    return found is not None and not (found == "TIFF" and suffix)
+    # Many other formats are TIFFs too, in which Pillow would find only a thumbnail, or are MP4s.
+    return found is not None and not (found in ("TIFF", "VIDEO") and suffix)
+
+
+def precedence(name: str, kind: str) -> int:
+    """Of the files with one stem, the lowest has the sidecar of this kind that is named after the stem.
+
+    `a.xmp` holds Lightroom's edits to a camera's own RAW file, and trainers read `a.txt` for a still.
+    """
+    suffix = split_suffix(name)[1]
+    if suffix not in RAW_SUFFIXES:
+        return 2 if suffix in VIDEO_SUFFIXES else 0
+    return 1 if kind != "xmp" else -1 if suffix == ".dng" else -2
+
+
+def _live_clips(names: list[str]) -> set[str]:
+    """An iPhone's Live Photo is a still and, under the same stem, the seconds around it."""
+    split = [split_suffix(name) for name in names]
+    clips = {(stem, clip) for stem, suffix in split for clip in _CLIPS_BY_STILL.get(suffix, ())}
+    return {name for name, parts in zip(names, split, strict=True) if parts in clips}
 
 
 def walk(root: Path) -> Listing:
@@ -88,9 +106,10 @@ def walk(root: Path) -> Listing:
                 waiting.appendleft((Path(entry), f"{prefix}{entry.name}/"))
             else:
                 (photos if is_photo(entry) else others).append(entry.name)
-        listing.photos += [prefix + name for name in photos]
+        clips = _live_clips(photos)
+        listing.photos += [prefix + name for name in photos if name not in clips]
         unrelated = without_sidecars(others, photos)
-        listing.others += [prefix + name for name in unrelated]
+        listing.others += [prefix + name for name in (*unrelated, *clips)]
         listing.has_sidecars = listing.has_sidecars or len(unrelated) < len(others)
     listing.photos.sort()
     listing.others.sort()

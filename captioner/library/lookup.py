@@ -4,6 +4,7 @@ import os
 from functools import cache
 
 from captioner.errors import PhotoError
+from captioner.images.formats import RAW_SUFFIXES
 from captioner.io.paths import split_suffix
 from captioner.library.catalogue import Catalogue
 from captioner.library.neighbours import Neighbours
@@ -33,14 +34,14 @@ class SidecarLookup:
     def _text(
         self, photo: Photo, beside: Neighbours, name: str, kind: str
     ) -> tuple[list[Place], list[Place]]:
-        stem, rivals = split_suffix(name)[0], beside.rivals(name)
+        stem, rivals = split_suffix(name)[0], beside.rivals(name, kind)
         if beside.sidecar(stem, kind) == photo.path:
             raise PhotoError(photo.path, "its sidecar would have the photo's own name")
         full = TextPlace(photo, f"full {kind}", beside.sidecar(name, kind))
         if stem == name or stem in rivals:  # `a.jpg.txt` is `a.jpg`'s, and never `a.jpg.webp`'s
             return [full], []
         short = TextPlace(photo, kind, beside.sidecar(stem, kind))
-        if not rivals or photo.history.is_models(short.text):
+        if not rivals or (photo.history.is_models(short.text) and not beside.is_outranked(name, kind)):
             return [place for place in (short, full) if place.exists] or [short], []
         if not short.text or any(
             self._catalogue.recall(beside.prefix + r)[1].is_models(short.text) for r in rivals
@@ -54,19 +55,25 @@ class SidecarLookup:
         self, photo: Photo, beside: Neighbours, name: str, wanted: bool
     ) -> tuple[list[Place], list[Place]]:
         place = XmpPlace(photo, "full xmp", beside.sidecar(name, "xmp"))
-        stem, rivals = split_suffix(name)[0], beside.rivals(name)
+        (stem, suffix), rivals = split_suffix(name), beside.rivals(name, "xmp")
         short = beside.sidecar(stem, "xmp")
-        others = []
-        if stem != name and stem not in rivals and os.path.exists(short):  # noqa: PTH110
+        own, others = [place], []
+        if suffix in RAW_SUFFIXES and not rivals:
+            # Lightroom reads only `a.xmp`. darktable imports it too, and then keeps its own `a.NEF.xmp`.
+            adobes = XmpPlace(photo, "xmp", short)
+            own = [each for each in (place, adobes) if each.exists] or [adobes]
+        elif stem != name and stem not in rivals and os.path.exists(short):  # noqa: PTH110
             if not place.exists and not rivals:
-                place = XmpPlace(photo, "xmp", short)
+                own = [XmpPlace(photo, "xmp", short)]
             elif copies.is_bare(place.file.packet) or copies.source_of(place.file.packet):
                 shadowed = place.shadowed = XmpSidecar(short)
+                place.shadows_twin = beside.is_outranked(name, "xmp")
                 if not xmp.is_machine_written(shadowed.packet, shadowed.text):
                     others.append(Place("shadowed xmp", short, shadowed.text))
+        place = own[0]
         # A person who describes a photo in a photo manager means that text to replace the file's own.
         # One that was only copied from the file, into a sidecar made for keywords, goes on following it.
         is_own = place.text not in ("", photo.history.last_text("photo")) and place.by_person(photo.history)
         if wanted and not (is_own and not copies.is_bare(place.file.packet)):
             others.append(Place("photo", photo.path, photo.embedded.description, photo.arrived_at))
-        return [place], [other for other in others if other.text][:1]
+        return [*own], [other for other in others if other.text][:1]

@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import cached_property
 
 from captioner.io.paths import composed, split_suffix
-from captioner.library.listing import SIDECAR_SUFFIXES, is_ignored, is_photo
+from captioner.library.listing import SIDECAR_SUFFIXES, is_ignored, is_photo, precedence
 
 
 def _folded(name: str) -> str:
@@ -47,9 +47,15 @@ class Neighbours:
         default = f"{owner}.{kind}"
         return self.prefix + (default if default in spelled or not spelled else spelled[0])
 
-    def rivals(self, photo: str) -> list[str]:
-        """The other photos, even outside this run, that could claim a sidecar named after its stem."""
-        return [name for name in self._claimants.get(_folded(split_suffix(photo)[0]), ()) if name != photo]
+    def rivals(self, photo: str, kind: str) -> list[str]:
+        """The other photos, even outside this run, with as good a claim to a sidecar named after its stem."""
+        stem, own = _folded(split_suffix(photo)[0]), precedence(photo, kind)
+        others = [name for name in self._claimants.get(stem, ()) if name != photo]
+        return [name for name in others if precedence(name, kind) <= own or _folded(name) == stem]
+
+    def is_outranked(self, photo: str, kind: str) -> bool:
+        """Whether that sidecar is another file's, as `a.xmp` is `a.NEF`'s and not `a.JPG`'s."""
+        return any(precedence(name, kind) < precedence(photo, kind) for name in self.rivals(photo, kind))
 
     def has_twin(self, photo: str) -> bool:
         """Whether a file of any kind but a sidecar has the same stem."""

@@ -251,12 +251,17 @@ class XmpPlace(Place):
         self.our_keywords = without(added or (), self.deleted_keywords)
         self.shadowed: XmpSidecar | None = None
         """`photo.xmp`, where this is `photo.jpg.xmp` and both are there."""
+        self.shadows_twin = False
+        """That one is a RAW file's, whose edits and machine-written text are not this photo's."""
 
     @property
     def hidden(self) -> Embedded:
         """What a photo manager would read if this sidecar were not there."""
         own = self._photo.embedded
-        return own._replace(packet=self.shadowed.packet) if self.shadowed else own
+        if not self.shadowed:
+            return own
+        packet = self.shadowed.packet
+        return own._replace(packet=copies.with_marks(own.packet, packet) if self.shadows_twin else packet)
 
     @property
     def needs_repair(self) -> bool:  # type: ignore[override]

@@ -5,8 +5,9 @@ Until someone else edits the sidecar, the copy follows the photo. A seal in the 
 
 from captioner.records import subjects
 from captioner.records.embedded import Embedded
+from captioner.records.keywords import without
 from captioner.records.packets import DEFAULT_LANGUAGE, Packet
-from captioner.records.properties import IMAGE_DESCRIPTION, SEAL
+from captioner.records.properties import BY_IPTC_NUMBER, IMAGE_DESCRIPTION, KEYWORDS, LABEL, RATING, SEAL
 from captioner.records.xmp import CAPTION_FIELDS, TEXT_FIELDS, digest
 
 _CAPTION_NAMES = {field.name for field in CAPTION_FIELDS}
@@ -39,6 +40,21 @@ def renewed(packet: Packet, photo: Packet) -> Packet:
     """The photo's fields, with the packet's caption in place of its own, and with our keywords."""
     copy = photo.changed({field: [packet.text(field)] for field in CAPTION_FIELDS if packet.text(field)})
     return subjects.carried(packet, copy)
+
+
+def with_marks(photo: Packet, twin: Packet) -> Packet:
+    """The photo's fields, with the rating, label, keywords and credits that a person gave its RAW twin."""
+    if source_of(twin):  # only our copy of the twin's own fields
+        return photo
+    fields = [each for each in (RATING, LABEL, *BY_IPTC_NUMBER.values()) if each not in CAPTION_FIELDS]
+    marks = {
+        each: [twin.text(each)] if each.container == "Alt" else [text for _, text in twin.versions(each)]
+        for each in fields
+    }
+    own = subjects.present(photo)
+    new = without(subjects.present(twin), (*own, *(subjects.added(twin) or ())))
+    marks[KEYWORDS] = [*own, *new] if new else []
+    return photo.changed({each: items for each, items in marks.items() if any(items)})
 
 
 def sealed(packet: Packet, source: str) -> bytes:

@@ -24,6 +24,7 @@ KEYWORDS = _dublin_core("subject", "Bag")
 CREATOR = _dublin_core("creator", "Seq")
 RIGHTS = _dublin_core("rights", "Alt")
 RATING = _basic("Rating")
+LABEL = _basic("Label")
 USER_COMMENT = Property("exif", "http://ns.adobe.com/exif/1.0/", "UserComment", "Alt")
 DARKTABLE = "http://darktable.sf.net/"
 

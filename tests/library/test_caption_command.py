@@ -33,19 +33,19 @@ def test_a_missing_or_unreadable_path_is_one_line_and_writes_nothing(caption):
     Path("a.NEF").touch()
     assert caption("gone.jpg --output out.csv", 1) == ("", "gone.jpg: no such file or folder\n")
     assert caption("empty.jpg", 1) == ("", "empty.jpg: the file is empty\n")
-    assert caption("a.NEF", 1).err == "a.NEF: RAW files are not read; export a JPEG\n"
+    assert caption("a.NEF", 1).err == "a.NEF: the file is empty\n"
     assert sorted(contents(".")) == ["a.NEF", "empty.jpg"]
 
 
 def test_bad_files_are_named_the_rest_carry_on_and_all_are_counted(caption):
     photos("p/a.jpg", "p/sub/c.png")
-    for name in ("b\x1b[2J.jpg", "d.cr2", "e.NEF", "f.mp4", "g.pdf"):
+    for name in ("b\x1b[2J.jpg", "d.aae", "e.AAE", "f.lrv", "g.pdf"):
         Path("p", name).touch()
     out, err = caption("p", 1)
     assert out == "a.jpg\tA café 1.\nsub/c.png\tA café 2.\n"
     assert err.splitlines() == [
         "p/b\\u001b[2J.jpg: the file is empty",
-        "2 captioned, 0 already done, 1 failed, 4 passed over (2 RAW, 1 video, 1 .pdf)",
+        "2 captioned, 0 already done, 1 failed, 4 passed over (2 .aae, 1 .lrv, 1 .pdf)",
     ]
 
 

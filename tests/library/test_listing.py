@@ -12,7 +12,7 @@ def make(root, *names):
 
 
 def test_photos_are_found_in_order_and_junk_is_not(tmp_path):
-    photos = ["B.JPG", "a b.v2.HeIc", "sub/deep/猫.png", "z.jpg/inside.webp"]
+    photos = ["B.JPG", "a b.v2.HeIc", "sub/a.NEF", "sub/deep/猫.png", "z.jpg/inside.webp"]
     junk = [
         ".hidden.jpg",
         "._B.JPG",
@@ -21,10 +21,10 @@ def test_photos_are_found_in_order_and_junk_is_not(tmp_path):
         "sub/@eaDir/a.jpg",
         "B.JPG.attention.jpg",
     ]
-    make(tmp_path, *reversed(photos), *junk, "B.txt", "B.JPG.xmp", "notes.txt", "clip.MOV", "sub/a.NEF")
+    make(tmp_path, *reversed(photos), *junk, "B.txt", "B.JPG.xmp", "notes.txt", "a b.v2.MOV")
     listing = walk(tmp_path)
     assert listing.photos == photos
-    assert listing.others == ["clip.MOV", "notes.txt", "sub/a.NEF"]
+    assert listing.others == ["a b.v2.MOV", "notes.txt"]
 
 
 def test_content_decides_where_the_extension_says_nothing(tmp_path):
@@ -32,7 +32,6 @@ def test_content_decides_where_the_extension_says_nothing(tmp_path):
         "download": "JPEG",
         "scan.2019": "PNG",
         "a.jpg_original": "JPEG",
-        "a.dng": "TIFF",
         "a.xyz": "TIFF",
     }
     for name, format in formats.items():

@@ -224,11 +224,10 @@ def test_boilerplate_is_told_from_short_descriptions():
 @pytest.mark.parametrize("name", ["fox.xmp", "fox.XMP"])
 def test_the_sidecar_that_is_there_is_used(caption, model, name):
     photos("p/fox.jpg")
-    Path("p/fox.NEF").touch()
     Path("p", name).write_bytes(Packet(b"").changed({RATING: ["5"]}).content)
     for _ in range(2):
         caption("p --sidecar xmp")
-    assert (model.seen, sorted(contents("p"))) == ([], sorted(["fox.NEF", "fox.jpg", name]))
+    assert (model.seen, sorted(contents("p"))) == ([], sorted(["fox.jpg", name]))
     assert tags(f"p/{name}")[0].items() >= {"Rating": 5, "Description": "A café 1."}.items()
 
 
