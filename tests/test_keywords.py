@@ -64,6 +64,7 @@ def test_headings_are_left_out():
         ("A bat by the water.", ["bat", "water"]),
         ("A black and white photo of a bench.", ["bench", "black and white"]),
         ("A black and white dog.", ["dog", "animal"]),
+        ("Two baseball players.", ["person"]),
         ("A manhole and a record player.", []),
     ],
 )

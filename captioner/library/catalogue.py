@@ -26,8 +26,10 @@ FILE_NAME = "catalogue-1.sqlite"
 _WAIT_SECONDS = 120
 # A rollback journal, unlike WAL, works in a home folder that several machines share. A commit is not synced:
 # it survives a killed process, and what a power cut loses only makes text pass for a person's.
+# The cache, in KiB, holds the index of 100,000 photos' entries, which a search reads in no order.
 _SETUP = """
 PRAGMA page_size = 16384;
+PRAGMA cache_size = -32768;
 PRAGMA journal_mode = TRUNCATE;
 PRAGMA synchronous = OFF;
 CREATE TABLE IF NOT EXISTS photos (path BLOB PRIMARY KEY, stamp INTEGER, picture TEXT, history TEXT);

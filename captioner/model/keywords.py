@@ -39,7 +39,7 @@ PEOPLE = {
 _PHRASES = {
     keyword: re.compile(rf"\b({pattern})\b")
     for keyword, pattern in {
-        "person": "|".join([*PEOPLE.values(), "person|people|(ball|tennis|soccer|hockey) players?"]),
+        "person": "|".join([*PEOPLE.values(), r"person|people|(\w*ball|tennis|soccer|hockey) players?"]),
         **PEOPLE,
         "black and white": "black and white (photo|picture)",
     }.items()

@@ -99,6 +99,7 @@ def test_only_new_pictures_go_through_the_model(search, model):
 def test_only_what_was_given_is_searched(search, model):
     search("red", "photos")
     assert names(search("red", "photos/trip")) == ["c.png"]
+    assert names(search("red", "photos/*.png")) == ["a.png", "b.png"]
     assert names(search("red", "photos/a.png", "photos/trip")) == ["a.png", "trip/c.png"] and not model.loads
 
 
@@ -112,7 +113,6 @@ def test_each_model_keeps_its_own_index(search, model):
     assert not model.seen
 
 
-@pytest.mark.skipif(not hasattr(os, "geteuid") or os.geteuid() == 0, reason="needs permissions that bind")
 def test_a_read_only_folder_is_searched(search):
     Path("photos").chmod(0o555)
     try:
@@ -182,6 +182,8 @@ def test_a_cache_that_cannot_be_written_still_gives_an_answer(search, monkeypatc
         (["photos"], 2, "give a query and then the photos"),
         (["red", "fox", "photos"], 2, "in quotes"),
         (["fox", "photos", "--top", "0"], 2, "from 1 up"),
+        (["fox", "part-0.tar"], 2, "part-0.tar: search reads no tar file or URL"),
+        (["fox", "memory://photos"], 2, "no tar file or URL"),
         (["fox", "empty"], 1, "empty: holds no photos"),
         (["fox", "missing"], 1, "missing: no such file or folder"),
         (["fox", "notes.jpg"], 1, "none of the photos could be read"),

@@ -11,9 +11,11 @@ import numpy as np
 
 from captioner.errors import CaptionerError, PhotoError, UsageError
 from captioner.inference import load, require_own_model
+from captioner.io.urls import without_secrets
 from captioner.library.catalogue import Catalogue
 from captioner.library.counts import shown
 from captioner.library.inputs import Inputs, find_inputs
+from captioner.library.patterns import expanded, is_shard
 from captioner.library.search.index import Index
 from captioner.library.search.ranking import Query, Ranker, check_query
 from captioner.model.checkpoint import BUNDLED, load_checkpoint
@@ -101,7 +103,14 @@ def _open(model: AnyPath) -> tuple[str, int, Ranker]:
 def _find_photos(paths: list[AnyPath]) -> Inputs:
     if not paths:
         raise UsageError("give at least one photo or folder to search")
-    inputs = find_inputs([Path(path) for path in paths], (0, 1), None)
+    local = []
+    for path in (each for given in paths for each in expanded(given)):
+        if not isinstance(path, Path) or (is_shard(path.name) and not path.is_dir()):
+            raise UsageError(
+                f"{without_secrets(str(path))}: search reads no tar file or URL; put the photos in a folder"
+            )
+        local.append(path)
+    inputs = find_inputs(local, (0, 1), None)
     if not inputs.names:
         if inputs.failures:
             _report(inputs.failures[1:])
