@@ -23,3 +23,8 @@ class PhotoError(CaptionerError):
 
     def __str__(self) -> str:
         return f"{self.name}: {self.cause}"
+
+
+def how_to_install(extra: str) -> str:
+    # By its folder, since a package of this name on an index would be someone else's.
+    return f'In the project\'s folder, run: pip install ".[{extra}]"'

@@ -18,7 +18,7 @@ from captioner.decoding.answers import as_caption, check_options
 from captioner.decoding.options import MAX_WORDS, Options
 from captioner.decoding.request import Request, Writer
 from captioner.decoding.search import Decoder, Hypothesis, search
-from captioner.errors import CaptionerError, DamagedGraphError, PhotoError, UsageError
+from captioner.errors import CaptionerError, DamagedGraphError, PhotoError, UsageError, how_to_install
 from captioner.images import Photo, load_pixels, open_photo
 from captioner.images.regions import Region
 from captioner.io.parallel import batches, core_count, ordered_map
@@ -240,9 +240,7 @@ class HubCaptioner(Captioner):
 
     def __init__(self, name: str, device: str, threads: int | None) -> None:
         if not all(map(find_spec, ("torch", "timm", "transformers"))):
-            raise UsageError(
-                f'{name} needs transformers. In the project\'s folder, run: pip install ".[hub]"'
-            )
+            raise UsageError(f"{name} needs transformers. {how_to_install('hub')}")
         snapshot = find_snapshot(name)
         from captioner.runtime.hub_runtime import HubModel
 

@@ -200,6 +200,8 @@ def test_blank_frames_and_noise_are_unsure(bundled):
         {"beam": 10**6},
         {"min_length": 9, "max_length": 3},
         {"temperature": 0},
+        {"temperature": 1e300},
+        {"temperature": 1e-320},
         {"seed": -1},
         {"min_confidence": 2},
     ],
@@ -210,6 +212,8 @@ def test_impossible_options_are_refused(fields):
 
 
 def test_impossible_requests_are_refused(model, photo):
+    with pytest.raises(UsageError, match="punctuation marks"):
+        model.caption(photo, Options(prefix="A" + " ," * 2000))
     with pytest.raises(UsageError, match="prefix has 3 words"):
         model.caption(photo, Options(prefix="a big dog", max_length=2))
     with pytest.raises(UsageError, match="not 0"):

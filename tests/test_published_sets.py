@@ -151,3 +151,11 @@ def test_no_printed_container_passes_for_one_caption(tmp_path, cell):
 def test_vizwizs_marks_count_in_a_table(tmp_path):
     (tmp_path / "val.csv").write_text("file_name,caption,is_rejected\na.jpg,A can.,False\na.jpg,spam,True\n")
     assert read_dataset(tmp_path).examples[0].captions == ("A can.",)
+
+
+@pytest.mark.parametrize("title, values", [("is_rejected", ["True", "false"]), ("score", ["0.5", "-3"])])
+def test_a_column_of_flags_or_numbers_is_not_taken_for_captions(tmp_path, title, values):
+    path = tmp_path / "table.csv"
+    path.write_text(f"filename,{title}\na.jpg,{values[0]}\nb.jpg,{values[1]}\n")
+    with pytest.raises(CaptionerError, match="found no photos and captions"):
+        read_dataset(path)

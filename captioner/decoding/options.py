@@ -8,6 +8,8 @@ from captioner.errors import UsageError
 MAX_BEAM = 64
 MAX_WORDS = 100
 MAX_PROMPT_CHARACTERS = 10_000
+MAX_PREFIX_PIECES = 2 * MAX_WORDS  # a punctuation mark is no word, but it takes a step of the search
+TEMPERATURES = 1e-6, 1e6  # beyond these, float32 overflows
 
 
 @dataclass(frozen=True)
@@ -46,8 +48,8 @@ class Options:
                 raise UsageError(f"{name.replace('_', ' ')} must be from 1 to {limit}, not {value}")
         if self.max_length is not None and self.min_length > self.max_length:
             raise UsageError(f"min length {self.min_length} is above max length {self.max_length}")
-        if not 0 < self.temperature < float("inf"):
-            raise UsageError(f"temperature must be above 0, not {self.temperature}")
+        if not TEMPERATURES[0] <= self.temperature <= TEMPERATURES[1]:
+            raise UsageError(f"temperature must be above 0, from 1e-6 to 1e6, not {self.temperature}")
         if not 0 <= (self.min_confidence or 0) <= 1:
             raise UsageError(f"min confidence must be from 0 to 1, not {self.min_confidence}")
         if self.seed < 0:

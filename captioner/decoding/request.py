@@ -9,7 +9,7 @@ import numpy as np
 
 from captioner.decoding.filters import Ban, Grammatical, Length, NameBonus, Prefix
 from captioner.decoding.grammar import Grammar, StrictGrammar, build_grammar
-from captioner.decoding.options import MAX_WORDS, Options
+from captioner.decoding.options import MAX_PREFIX_PIECES, MAX_WORDS, Options
 from captioner.decoding.search import Filter, Hypothesis, Plan
 from captioner.errors import UsageError
 from captioner.model.config import Style
@@ -70,6 +70,8 @@ class Request:
             raise UsageError(
                 f"the prefix has {typed_words} words, and a caption may have only {self._max_length}"
             )
+        if len(self._typed) > MAX_PREFIX_PIECES:
+            raise UsageError(f"the prefix has over {MAX_PREFIX_PIECES} words and punctuation marks")
         self._avoided = plain_words(" ".join(options.avoid))
         self._banned = np.array([PAD, START, UNKNOWN])
         if self._avoided:

@@ -8,6 +8,7 @@ from typing import IO
 
 from PIL import Image
 
+from captioner.errors import how_to_install
 from captioner.images import containers
 from captioner.images.jpeg import Jpeg
 from captioner.images.pixels import check_size, decoding
@@ -26,7 +27,7 @@ def is_installed() -> bool:
 def decoded(file: IO[bytes]) -> Image.Image:
     """Upright; or, for a JPEG that was packed without loss, that JPEG, which is yet to be decoded."""
     if not is_installed():
-        raise ValueError("JPEG XL needs an extra: pip install 'captioner[jxl]'")
+        raise ValueError(f"JPEG XL needs an extra. {how_to_install('jxl')}")
     from pillow_jxl import Decoder  # its Pillow plugin would decode the picture to tell its size
 
     width, height = _size(file)

@@ -9,6 +9,7 @@ from typing import IO, TYPE_CHECKING
 import numpy as np
 from PIL import Image
 
+from captioner.errors import how_to_install
 from captioner.images import containers, hdr
 from captioner.images.pixels import MAX_PIXELS, check_size, contrast, upright_rgb
 from captioner.images.spans import read_at
@@ -92,7 +93,7 @@ def picture_parts(file: IO[bytes]) -> Iterator[bytes]:
 @contextmanager
 def _opened(file: IO[bytes]) -> Iterator[tuple["InputContainer", "VideoStream"]]:
     if not is_installed():
-        raise ValueError("video needs an extra: pip install 'captioner[video]'")
+        raise ValueError(f"video needs an extra. {how_to_install('video')}")
     import av
 
     if (name := demuxer(file)) == "mov":

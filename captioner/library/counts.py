@@ -63,7 +63,7 @@ class Counts:
             f"replaced text{'' if self.saved == 1 else 's'} saved in {shown(str(self.saved_in))}": self.saved,
         }
         remedies = [
-            f"pip install 'captioner[{extra}]' reads {kind}"
+            f'pip install ".[{extra}]" reads {kind}'
             for kind, extra in EXTRAS.items()
             if self.passed_over[kind]
         ]

@@ -1,4 +1,4 @@
-"""Pretrained weights from the Hugging Face hub: the only use of the network."""
+"""Pretrained weights from the Hugging Face hub."""
 
 import hashlib
 import logging

@@ -18,6 +18,7 @@ _HEADER_WITHIN_LINES = 30
 _HEADER_CHARACTERS = 2000
 _REMEDY = "use the columns file_name and caption"
 _SUFFIX = r"\.[A-Za-z]\w{1,3}(?:#\d+)?"
+_FLAG_OR_NUMBER = re.compile(r"^[^,;\t|]*[,;\t|]\s*(?:true|false|[-+\d.]+)\s*$", re.IGNORECASE)
 _HEADERLESS = re.compile(
     rf'(?:[^\t]+{_SUFFIX}(?=\t)|"[^"]+{_SUFFIX}"|[^\t,;|]+{_SUFFIX}) *([\t,;|])|\S+#\d+( )'
 )
@@ -131,6 +132,8 @@ def _layout(lines: Sequence[str]) -> tuple[int, str, tuple[str, ...] | None]:
     for index, line in enumerate(opening):
         if match := _HEADERLESS.match(line):
             separator = match[1] or match[2]
+            if index and all(_FLAG_OR_NUMBER.search(row) for row in opening[index:] if row.strip()):
+                break  # under a header that we do not know, such as filename,score
             # A wider header that we do not know leaves open which column holds the captions.
             if not match[1] or all(len(trimmed(_cells(above, separator))) < 3 for above in opening[:index]):
                 return index, separator, None

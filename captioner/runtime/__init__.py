@@ -7,7 +7,7 @@ from importlib.util import find_spec
 import numpy as np
 
 from captioner.decoding.search import Decoder
-from captioner.errors import UsageError
+from captioner.errors import UsageError, how_to_install
 from captioner.model.checkpoint import Checkpoint
 
 # ONNX Runtime reads this as it is imported, and reports usage to its maker without it.
@@ -19,9 +19,7 @@ Encode = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 def require_training_extra(purpose: str, modules: tuple[str, ...] = ("torch", "timm")) -> None:
     if not all(map(find_spec, modules)):
-        raise UsageError(
-            f'{purpose} needs PyTorch and timm. In the project\'s folder, run: pip install ".[train]"'
-        )
+        raise UsageError(f"{purpose} needs PyTorch and timm. {how_to_install('train')}")
 
 
 def open_runtime(checkpoint: Checkpoint, device: str, threads: int | None = None) -> tuple[Encode, Decoder]:

@@ -176,8 +176,8 @@ def test_the_summary_names_the_extras_that_are_missing():
         print(captioner.caption_folder("p", output="out.jsonl"))
     """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).endswith(
-        "3 passed over (2 video, 1 JPEG XL); pip install 'captioner[video]' reads video;"
-        " pip install 'captioner[jxl]' reads JPEG XL\n"
+        '3 passed over (2 video, 1 JPEG XL); pip install ".[video]" reads video;'
+        ' pip install ".[jxl]" reads JPEG XL\n'
     )
 
 
