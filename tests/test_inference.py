@@ -213,7 +213,7 @@ def test_impossible_options_are_refused(fields):
 
 def test_impossible_requests_are_refused(model, photo):
     with pytest.raises(UsageError, match="punctuation marks"):
-        model.caption(photo, Options(prefix="A" + " ," * 2000))
+        model.caption(photo, Options(prefix="A" + "," * 2000))
     with pytest.raises(UsageError, match="prefix has 3 words"):
         model.caption(photo, Options(prefix="a big dog", max_length=2))
     with pytest.raises(UsageError, match="not 0"):

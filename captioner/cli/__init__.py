@@ -2,9 +2,11 @@
 
 import argparse
 import importlib
+import io
 import logging
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 
 from captioner import __version__
@@ -39,8 +41,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     log = logging.getLogger("captioner")
     log.handlers = [logging.StreamHandler(sys.stderr)]
     log.setLevel(logging.INFO)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Windows would write a pipe in the system's code page
+        sys.stdout.reconfigure(encoding="utf-8", newline="\n")
     try:
-        status: int = arguments.run(arguments)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="PIL")  # about odd metadata, without the photo's name
+            status: int = arguments.run(arguments)
         sys.stdout.flush()
     except BrokenPipeError:
         # Python flushes stdout again as it exits, and would complain about the same pipe.

@@ -1,11 +1,8 @@
 """`captioner caption`: describe photos or folders of photos."""
 
 import argparse
-import io
 import logging
 import re
-import sys
-import warnings
 from pathlib import Path
 
 from captioner.cli.arguments import add_model_arguments, add_search_arguments, search_options
@@ -59,28 +56,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     paths = [path for given in arguments.paths for path in expanded(given)]
-    if isinstance(sys.stdout, io.TextIOWrapper):  # Windows would write a pipe in the system's code page
-        sys.stdout.reconfigure(encoding="utf-8", newline="\n")
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="PIL")  # about odd metadata, without the photo's name
-        counts = caption_folder(
-            paths,
-            model=arguments.model,
-            device=arguments.device,
-            options=search_options(arguments),
-            output=None if arguments.output == "-" else arguments.output,
-            format=arguments.format,
-            sidecar=arguments.sidecar,
-            keywords=arguments.keywords,
-            template=arguments.template,
-            attention=arguments.attention,
-            attention_format=arguments.attention_format,
-            overwrite=arguments.overwrite,
-            keep_unsure=arguments.keep_unsure,
-            shard=arguments.shard,
-            ray=arguments.ray,
-            progress=True,
-        )
+    counts = caption_folder(
+        paths,
+        model=arguments.model,
+        device=arguments.device,
+        options=search_options(arguments),
+        output=None if arguments.output == "-" else arguments.output,
+        format=arguments.format,
+        sidecar=arguments.sidecar,
+        keywords=arguments.keywords,
+        template=arguments.template,
+        attention=arguments.attention,
+        attention_format=arguments.attention_format,
+        overwrite=arguments.overwrite,
+        keep_unsure=arguments.keep_unsure,
+        shard=arguments.shard,
+        ray=arguments.ray,
+        progress=True,
+    )
     if not is_alone(paths) or counts.done or counts.saved:
         log.info("%s", counts)
     return 1 if counts.failed else 0

@@ -1,11 +1,8 @@
 """`captioner search`: find photos by words, or by a photo like them."""
 
 import argparse
-import io
 import json
 import os
-import sys
-import warnings
 from pathlib import Path
 
 from captioner.cli.arguments import add_model_arguments
@@ -27,19 +24,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     query, paths = _query_and_paths(arguments)
-    if isinstance(sys.stdout, io.TextIOWrapper):  # Windows would write a pipe in the system's code page
-        sys.stdout.reconfigure(encoding="utf-8", newline="\n")
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="PIL")  # about odd metadata, without the photo's name
-        matches = search(
-            query,
-            paths,
-            arguments.top,
-            like=arguments.like,
-            model=arguments.model,
-            device=arguments.device,
-            progress=True,
-        )
+    matches = search(
+        query,
+        paths,
+        arguments.top,
+        like=arguments.like,
+        model=arguments.model,
+        device=arguments.device,
+        progress=True,
+    )
     for name, score, _ in matches:
         if arguments.format == "jsonl":
             print(
