@@ -20,7 +20,7 @@ from captioner.runtime.graphs import without_weights
 
 def export_encoder(encoder: Encoder, size: int) -> bytes:
     pixels = torch.zeros(2, size, size, 3, dtype=torch.uint8)
-    return _export(encoder, (pixels,), ({0: "photos"},), ["pixels"], ["cells", "summary"])
+    return export_graph(encoder, (pixels,), ({0: "photos"},), ["pixels"], ["cells", "summary"])
 
 
 class _Start(nn.Module):
@@ -58,14 +58,14 @@ def export_decoder(
     )
     memory_names = [f"memory_{index}" for index in range(len(memory))]
     state_names = [f"state_{index}" for index in range(len(state))]
-    start = _export(
+    start = export_graph(
         _Start(decoder),
         (cells, summary),
         ({0: photos},) * 2,
         ["cells", "summary"],
         [*memory_names, *state_names, *(f"ranking_{index}" for index in range(len(ranking)))],
     )
-    step = _export(
+    step = export_graph(
         _Step(decoder),
         (tokens, tuple(part.contiguous() for part in memory), state),
         ({0: photos, 1: hypotheses}, ({0: photos},) * len(memory), state_axes),
@@ -75,7 +75,7 @@ def export_decoder(
     return start, step
 
 
-def _export(
+def export_graph(
     module: nn.Module, example: tuple[Any, ...], axes: Any, inputs: Sequence[str], outputs: Sequence[str]
 ) -> bytes:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
