@@ -1,25 +1,26 @@
-"""Time the demo as its visitors meet it: `python benchmarks/demo.py [REQUESTS]`.
+"""Time the demo as its visitors meet it: `python benchmarks/demo.py [REQUESTS] [--photos N]`.
 
-Starts `captioner demo`, times uploads and word changes in Chromium (which needs the `test` extra), then has
-8 visitors make REQUESTS requests in all, checking each answer and watching the server's memory.
+Starts `captioner demo`, and times uploads and word changes in Chromium (which needs the `test` extra), then a
+batch beside `captioner caption` on the same folder. Last, 8 visitors make REQUESTS requests in all, while
+each answer is checked and the server's memory is watched.
 """
 
 import argparse
 import io
-import json
+import os
 import re
 import shutil
 import statistics
 import subprocess
-import sys
+import tempfile
 import time
-import uuid
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import httpx
+from measuring import CAPTIONER, seconds
 from PIL import Image
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import Page, sync_playwright
 
 import captioner
 from captioner.inference import load
@@ -27,6 +28,7 @@ from captioner.inference import load
 EXAMPLES = sorted((Path(captioner.__file__).parent / "demo" / "examples").glob("*.jpg"))
 VISITORS = 8
 QUARTERS = 4
+SMALL, LARGE = (640, 480), (4000, 3000)
 
 # Both clocks run inside the page, and stop once the new heat layer has been decoded and a frame drawn.
 TIME_UPLOAD = """() => { window.elapsed = new Promise((resolve) => {
@@ -58,30 +60,51 @@ def report(name: str, milliseconds: list[float]) -> None:
     print(f"{name}: median {statistics.median(milliseconds):.0f} ms, slowest {max(milliseconds):.0f} ms")
 
 
-def time_browser(address: str, uploads: int) -> None:
-    with sync_playwright() as driver:
-        page = driver.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        page.goto(address)
-        page.wait_for_selector("#explore .empty")
-        for size in ((640, 480), (4000, 3000)):
-            times = []
-            for number in range(uploads):
-                page.evaluate(TIME_UPLOAD)
-                file = {"name": "photo.jpg", "mimeType": "image/jpeg", "buffer": photo(number, size)}
-                page.set_input_files("#photo-file", file)
-                times.append(page.evaluate("window.elapsed"))
-            report(f"upload to overlay, {size[0]} x {size[1]}", times)
-        report("changing word", [word.evaluate(TIME_WORD) for word in page.locator(".word").all()])
+def time_explore(page: Page, uploads: int) -> None:
+    for size in (SMALL, LARGE):
+        times = []
+        for number in range(uploads):
+            page.evaluate(TIME_UPLOAD)
+            file = {"name": "photo.jpg", "mimeType": "image/jpeg", "buffer": photo(number, size)}
+            page.set_input_files("#photo-file", file)
+            times.append(page.evaluate("window.elapsed"))
+        report(f"upload to overlay, {size[0]} x {size[1]}", times)
+    report("changing word", [word.evaluate(TIME_WORD) for word in page.locator(".word").all()])
 
 
-def ask(client: httpx.Client, listener: int, session: str, content: bytes) -> tuple[str, int]:
+def time_batch(page: Page, count: int, size: tuple[int, int], flags: list[str]) -> None:
+    """The command's start-up is taken off its time, since the server has started already."""
+    with tempfile.TemporaryDirectory() as name:
+        folder, output = Path(name, "photos"), Path(name, "captions.jsonl")
+        folder.mkdir()
+        for number in range(count):  # each of its own width, or the command would know it for a copy
+            (folder / f"{number}.jpg").write_bytes(
+                photo(number, (size[0] + number // len(EXAMPLES), size[1]))
+            )
+
+        def command(*arguments: Path | str) -> float:
+            line = [*CAPTIONER, "caption", *flags, *arguments]
+            return seconds(lambda: subprocess.run(line, check=True, capture_output=True))
+
+        def batch() -> None:
+            page.set_input_files("#photos-file", sorted(folder.iterdir()))
+            page.get_by_text(f"{count:,} of {count:,} captioned").wait_for(timeout=0)
+
+        by_command = (count - 1) / (command(folder, "--output", output) - command(EXAMPLES[0]))
+        page.get_by_role("tab", name="Batch").click()
+        by_page = count / seconds(batch)
+    print(
+        f"batch of {count}, {size[0]} x {size[1]}: {by_page:.1f} photos/s,"
+        f" {by_page / by_command:.0%} of the command's {by_command:.1f}"
+    )
+    page.get_by_role("button", name="Clear").click()
+    page.get_by_role("button", name="Delete").click()
+
+
+def ask(client: httpx.Client, model_name: str, content: bytes) -> tuple[str, int]:
     """Make the requests that the page makes for a photo. Returns the caption and the photo's width."""
     (path,) = client.post("gradio_api/upload", files={"files": ("photo.jpg", content)}).json()
-    inputs = [[{"path": path}], "explore", captioner.Options.beam, "", ""]
-    client.post("gradio_api/queue/join", json={"data": inputs, "fn_index": listener, "session_hash": session})
-    events = client.get("gradio_api/queue/data", params={"session_hash": session}).text.splitlines()
-    finished = next(json.loads(line.removeprefix("data:")) for line in events if "process_completed" in line)
-    answer = finished["output"]["data"][0]
+    answer = client.post("page/explore", json={"path": path, "name": "photo.jpg", "model": model_name}).json()
     return answer["results"][0]["candidates"][0]["text"], answer["photo"]["width"]
 
 
@@ -91,14 +114,12 @@ def load_server(address: str, server: int, requests: int, model_name: str | None
     photos = [photo(visitor, (600 + visitor, 450)) for visitor in range(VISITORS)]  # told apart by width
     for visitor, content in enumerate(photos):
         captions[visitor] = model.caption(Image.open(io.BytesIO(content))).text
-    listeners = httpx.get(f"{address}config").json()["dependencies"]
-    listener = next(entry["id"] for entry in listeners if entry["api_name"] == "show")
     total, wrong, memory, start = 0, 0, [], time.perf_counter()
 
     def visit(visitor: int, count: int) -> int:
-        session, expected = uuid.uuid4().hex, (captions[visitor], 600 + visitor)
+        expected = captions[visitor], 600 + visitor
         with httpx.Client(base_url=address, timeout=60) as client:
-            return sum(ask(client, listener, session, photos[visitor]) != expected for _ in range(count))
+            return sum(ask(client, model.name, photos[visitor]) != expected for _ in range(count))
 
     for _ in range(QUARTERS):
         counts = [len(range(visitor, requests // QUARTERS, VISITORS)) for visitor in range(VISITORS)]
@@ -114,21 +135,24 @@ def load_server(address: str, server: int, requests: int, model_name: str | None
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("requests", type=int, nargs="?", default=400)
+    parser.add_argument(
+        "--photos", type=int, default=500, help="in the batch; the large one has a fifth as many"
+    )
     parser.add_argument("--model")
     arguments = parser.parse_args()
-    command = [
-        sys.executable,
-        "-m",
-        "captioner",
-        "demo",
-        *(["--model", arguments.model] * bool(arguments.model)),
-    ]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+    flags = ["--model", arguments.model] if arguments.model else []
+    os.environ["GRADIO_SERVER_NAME"] = "127.0.0.1"
+    with subprocess.Popen([*CAPTIONER, "demo", *flags], stderr=subprocess.PIPE, text=True) as server:
         try:
             address = next(
                 found[1] for line in server.stderr or () if (found := re.match(r"Open (\S+)", line))
             )
-            time_browser(address, max(2, arguments.requests // 50))
+            with sync_playwright() as driver:
+                page = driver.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+                page.goto(address)
+                time_explore(page, max(2, arguments.requests // 50))
+                time_batch(page, arguments.photos, SMALL, flags)
+                time_batch(page, arguments.photos // 5, LARGE, flags)
             load_server(address, server.pid, arguments.requests, arguments.model)
         finally:
             server.terminate()

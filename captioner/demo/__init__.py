@@ -1,1 +1,4 @@
-"""The Gradio page: `answers` runs the models, `page` lays it out, `static/` draws it, `server` serves it."""
+"""The demo: `answers` runs the models, `routes` takes the page's questions, and `static/` draws the answers.
+
+Gradio serves it, and gives it its login, its uploads and the public `/caption`.
+"""

@@ -15,15 +15,20 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from captioner.demo.uploads import MAX_UPLOAD_BYTES, MAX_UPLOAD_MEGABYTES, is_inside
+from captioner.demo.uploads import MAX_BATCH, MAX_UPLOAD_BYTES, MAX_UPLOAD_MEGABYTES, is_inside
 
 OPEN_ROUTES = re.compile(
-    r"/(config/?|login/?|logout|theme\.css|favicon\.ico|manifest\.json|(assets|static|svelte)/.+)?"
+    r"/(config/?|login/?|logout|offline\.js|page/.+)?"
     r"|/gradio_api/(info/?|upload|queue/(join|data)|(call|heartbeat)/.+|cancel|reset/?|startup-events|app_id)"
 )
 MAX_REQUEST_BYTES = 1_000_000
-# The browser itself then refuses any request to another host. Gradio needs inline scripts and eval.
-CONTENT_POLICY = "default-src 'self' data: blob: 'unsafe-inline' 'unsafe-eval'"
+LARGER_BODIES = {
+    "/gradio_api/upload": MAX_UPLOAD_BYTES,
+    "/page/batch": MAX_UPLOAD_BYTES,
+    "/page/search": MAX_BATCH * 10_000,
+}
+# The browser itself then refuses any request to another host, and any script but our files.
+CONTENT_POLICY = "default-src 'self'; img-src 'self' data:; base-uri 'self'; form-action 'self'"
 
 
 class Refusal(Exception):
@@ -34,13 +39,17 @@ class Refusal(Exception):
 class Guard:
     """ASGI middleware."""
 
-    def __init__(self, app: ASGIApp, folder: Path) -> None:
+    def __init__(self, app: ASGIApp, folder: Path, prefix: str) -> None:
         self.app = app
         self.folder = folder
+        self.prefix = prefix
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
+        # Some proxies take the prefix off, and some leave it on.
+        if f"{scope['path']}/".startswith(f"{self.prefix}/"):
+            scope = {**scope, "path": scope["path"].removeprefix(self.prefix) or "/"}
 
         async def send_with_policy(message: Message) -> None:
             if message["type"] == "http.response.start":
@@ -63,10 +72,9 @@ class Guard:
         headers = Headers(scope=scope)
         if "transfer-encoding" in headers:
             raise Refusal(411, "Send a Content-Length.")
-        is_upload = path == "/gradio_api/upload"
-        if int(headers.get("content-length", 0)) > MAX_REQUEST_BYTES + is_upload * MAX_UPLOAD_BYTES:
+        if int(headers.get("content-length", 0)) > MAX_REQUEST_BYTES + LARGER_BODIES.get(path, 0):
             raise Refusal(413, f"The limit is {MAX_UPLOAD_MEGABYTES} MB for an upload, and 1 MB otherwise.")
-        if is_upload or not path.startswith("/gradio_api/"):
+        if path in LARGER_BODIES or not path.startswith("/gradio_api/"):
             return receive
 
         body = await Request(scope, receive).body()

@@ -1,71 +1,56 @@
 """Serving the page, with every setting that bears on privacy given outright."""
 
-import importlib
 import os
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
 import gradio as gr
 from starlette.middleware import Middleware
 
 from captioner.demo.guard import Guard
-from captioner.demo.page import STATIC, lay_out
-from captioner.demo.uploads import KEEP_SECONDS, MAX_UPLOAD_BYTES
+from captioner.demo.models import Models
+from captioner.demo.page import page_routes
+from captioner.demo.routes import Turns, question_routes, refusal
+from captioner.demo.uploads import KEEP_SECONDS, MAX_UPLOAD_BYTES, claimed
 from captioner.errors import CaptionerError
 
-if TYPE_CHECKING:
-    from captioner.inference import Captioner
-
 QUEUE_LENGTH = 64
-WORKERS = 2  # for each listener
+WORKERS = 2  # for /caption
 SWEEP_SECONDS = 60
-# Gradio keeps each session's last answer, pictures included. We never read it back, so few need keeping.
-SESSIONS = 16
 
 
 @contextmanager
 def serving(
-    models: Sequence["Captioner"],
-    host: str = "127.0.0.1",
-    port: int | None = None,
-    auth: tuple[str, str] | None = None,
+    models: Models, host: str = "127.0.0.1", port: int | None = None, auth: tuple[str, str] | None = None
 ) -> Iterator[str]:
     """Serve the page in the background and yield its address. Leaving the block deletes every upload."""
+    prefix = f"/{urlsplit(os.environ.get('GRADIO_ROOT_PATH', '')).path.strip('/')}".rstrip("/")
     with tempfile.TemporaryDirectory(prefix="captioner-demo-") as name:
         folder = Path(name).resolve()
         _prepare_gradio(folder, host)
-        with gr.Blocks(
-            title="Captioner", analytics_enabled=False, delete_cache=(SWEEP_SECONDS, KEEP_SECONDS)
-        ) as page:
-            lay_out(models, folder)
-        page.queue(max_size=QUEUE_LENGTH, default_concurrency_limit=WORKERS, api_open=False)
+        app = _public_endpoint(models, folder)
+        questions = question_routes(models, folder, Turns(QUEUE_LENGTH))
         try:
-            _, address, _ = page.launch(
+            _, address, _ = app.launch(
                 server_name=host,
                 server_port=port,
                 auth=auth,
-                app_kwargs={"middleware": [Middleware(Guard, folder=folder)]},
+                app_kwargs={
+                    "routes": [*questions.routes, *page_routes(prefix).routes],  # these come before Gradio's
+                    "exception_handlers": {CaptionerError: refusal},
+                    "middleware": [Middleware(Guard, folder=folder, prefix=prefix)],
+                },
                 max_file_size=MAX_UPLOAD_BYTES,
-                state_session_capacity=SESSIONS,
                 share=False,
                 ssr_mode=False,
                 mcp_server=False,
                 pwa=False,
                 run_history=False,
                 enable_monitoring=False,
-                footer_links=[],
-                theme=gr.themes.Base(
-                    primary_hue="orange",
-                    neutral_hue="zinc",
-                    radius_size="lg",
-                    font=["system-ui", "sans-serif"],
-                    font_mono=["ui-monospace", "monospace"],
-                ),
-                css_paths=STATIC / "page.css",
                 inline=False,
                 quiet=True,
                 prevent_thread_lock=True,
@@ -76,7 +61,25 @@ def serving(
         try:
             yield address
         finally:
-            page.close(verbose=False)
+            app.close(verbose=False)
+
+
+def _public_endpoint(models: Models, folder: Path) -> gr.Blocks:
+    def caption(image: gr.FileData) -> tuple[str, float, bool]:
+        """A photo's caption, its confidence from 0 to 1, and whether the model is unsure."""
+        file = dict(image)
+        try:
+            with claimed(folder, file["path"], file.get("orig_name") or Path(file["path"]).name) as photo:
+                found = models.first.caption(photo)
+        except CaptionerError as error:
+            raise gr.Error(str(error), print_exception=False) from error
+        return found.text, float(found.confidence), bool(found.unsure)
+
+    with gr.Blocks(
+        title="Captioner", analytics_enabled=False, delete_cache=(SWEEP_SECONDS, KEEP_SECONDS)
+    ) as app:
+        gr.api(caption, api_name="caption")
+    return app.queue(max_size=QUEUE_LENGTH, default_concurrency_limit=WORKERS, api_open=False)
 
 
 def _prepare_gradio(folder: Path, host: str) -> None:
@@ -88,6 +91,3 @@ def _prepare_gradio(folder: Path, host: str) -> None:
     # It calls itself as it starts, and that call must not go to a proxy.
     exempt = os.environ.get("no_proxy") or os.environ.get("NO_PROXY", "")
     os.environ["no_proxy"] = f"{exempt},localhost,{host}"
-    # Where matplotlib is installed, Gradio would import it while the first visitor waits.
-    with suppress(ImportError):
-        importlib.import_module("matplotlib.pyplot")

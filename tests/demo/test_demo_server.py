@@ -6,7 +6,7 @@ import os
 import stat
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 from unittest import mock
 from urllib.parse import urlsplit
@@ -14,15 +14,15 @@ from urllib.parse import urlsplit
 import httpx
 import pytest
 from ball_captioner import COLOURS, BallCaptioner, ball_photo
+from demo_helpers import BallModels
 from gradio_client import Client, handle_file
 from gradio_client.exceptions import AppError
 
 from captioner.demo import server
-from captioner.demo.page import Actions
-from captioner.demo.uploads import MAX_BATCH, MAX_UPLOAD_BYTES
+from captioner.demo.uploads import MAX_UPLOAD_BYTES
 from captioner.errors import CaptionerError
 
-MODELS = [BallCaptioner("transformer")]
+MODELS = BallModels()
 FILE = {"meta": {"_type": "gradio.FileData"}}
 
 
@@ -92,7 +92,7 @@ class TestOneServer:
             httpx.post(f"{address}gradio_api/call/v2/caption", json={"image": file}),
             httpx.post(
                 f"{address}gradio_api/queue/join",
-                json={"data": [None, "explore", 3, {"deep": [file]}, ""], "fn_index": 4, "session_hash": "a"},
+                json={"data": [{"deep": [file]}], "fn_index": 0, "session_hash": "a"},
             ),
         ]
         assert [response.status_code for response in responses] == [403] * 4
@@ -108,11 +108,32 @@ class TestOneServer:
         for path in (str(private), f"{uploaded.parent}/{os.path.relpath(private, uploaded.parent)}"):
             response = httpx.post(f"{address}gradio_api/call/caption", json={"data": [FILE | {"path": path}]})
             assert response.status_code == 403
+            question = {"path": path, "name": "a.jpg", "model": "transformer"}
+            assert httpx.post(f"{address}page/explore", json=question).status_code == 410
+        assert httpx.get(f"{address}page/static/%2e%2e/page.py").status_code == 404
 
-    @pytest.mark.parametrize(("route", "size"), [("upload", 2 * MAX_UPLOAD_BYTES), ("queue/join", 2_000_000)])
+    def test_only_the_offered_models_can_be_loaded(self, address, tmp_path):
+        response = httpx.post(f"{address}page/load", json={"model": str(tmp_path), "part": "captions"})
+        assert (response.status_code, "has no model" in response.text) == (400, True)
+
+    def test_summaries_from_another_model_are_named_as_the_cause(self, address):
+        httpx.post(f"{address}page/load", json={"model": "lstm", "part": "search"})
+        photos = [{"summary": "AAAAAA==", "text": "", "keywords": []}]
+        response = httpx.post(f"{address}page/search", json={"model": "lstm", "query": "a", "photos": photos})
+        assert response.json() == {"detail": "lstm has changed since it captioned these photos"}
+
+    @pytest.mark.parametrize(
+        ("route", "size"),
+        [
+            ("gradio_api/upload", 2 * MAX_UPLOAD_BYTES),
+            ("page/batch", 2 * MAX_UPLOAD_BYTES),
+            ("gradio_api/queue/join", 2_000_000),
+            ("page/explore", 2_000_000),
+        ],
+    )
     def test_an_oversized_request_is_refused_before_it_is_read(self, address, route, size):
         connection = http.client.HTTPConnection(urlsplit(address).netloc, timeout=10)
-        connection.request("POST", f"/gradio_api/{route}", headers={"Content-Length": str(size)})
+        connection.request("POST", f"/{route}", headers={"Content-Length": str(size)})
         assert connection.getresponse().status == 413
         connection.close()
 
@@ -132,6 +153,9 @@ def test_a_password_guards_the_page_and_the_endpoint(tmp_path):
     with server.serving(MODELS, auth=("me", "pass:word")) as address:
         assert httpx.get(f"{address}config").status_code == 401
         assert httpx.post(f"{address}gradio_api/upload", files={"files": b"x"}).status_code == 401
+        assert httpx.get(f"{address}page/models").status_code == 401
+        for route in ("load", "explore", "animate", "batch", "search"):
+            assert httpx.post(f"{address}page/{route}", json={}).status_code == 401
         client = connect(address, auth=("me", "pass:word"))
         assert "ball" in client.predict(handle_file(photo), api_name="/caption")[0]
         config = httpx.get(f"{address}config", cookies=client.cookies).json()
@@ -157,21 +181,23 @@ def test_uploads_are_private_and_are_deleted_with_age_and_at_the_end(tmp_path, m
 def test_a_full_queue_turns_requests_away(tmp_path, monkeypatch):
     monkeypatch.setattr(server, "QUEUE_LENGTH", 2)
     model, release = BallCaptioner("slow"), threading.Event()
-    model.caption = lambda photo: release.wait(60) and MODELS[0].caption(photo)
-    with server.serving([model]) as address, httpx.Client(base_url=address) as client:
+    model.caption = lambda photo: release.wait(60) and MODELS.first.caption(photo)
+    with server.serving(BallModels(model)) as address, httpx.Client(base_url=address) as client:
         request = {"data": [FILE | {"path": str(upload(address, ball_photo(tmp_path / "ball.jpg")))}]}
         statuses = [client.post("gradio_api/call/caption", json=request).status_code for _ in range(6)]
         release.set()
     assert (statuses[0], statuses[-1]) == (200, 503)
 
 
-def test_a_deleted_upload_is_asked_for_again(tmp_path):
-    gone = [{"path": str(tmp_path / "gone"), "orig_name": "holiday.jpg"}]
-    actions = Actions(MODELS, tmp_path)
-    assert actions.show(gone, "explore", 3, "", "")[0]["error"].startswith("holiday.jpg: uploads are deleted")
-    assert "choose it again" in list(actions.batch(gone))[-1]["cards"][0]["error"]
-
-
-def test_too_large_a_batch_is_refused(tmp_path):
-    with pytest.raises(AppError, match=str(MAX_BATCH)):
-        next(Actions(MODELS, tmp_path).batch([{"path": "a"}] * (MAX_BATCH + 1)))
+@mock.patch.dict(os.environ)
+def test_the_pages_own_queue_is_bounded_too(tmp_path, monkeypatch):
+    monkeypatch.setattr(server, "QUEUE_LENGTH", 1)
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    model, release = BallCaptioner("slow"), threading.Event()
+    model.try_batch = lambda *given: release.wait(60) and MODELS.first.try_batch(*given)
+    form = {"data": {"model": "slow"}, "files": {"photos": ball_photo(tmp_path / "ball.jpg").read_bytes()}}
+    with server.serving(BallModels(model)) as address, ThreadPoolExecutor(3) as pool:
+        asked = [pool.submit(httpx.post, f"{address}page/batch", timeout=60, **form) for _ in range(3)]
+        next(as_completed(asked))
+        release.set()
+        assert sorted(one.result().status_code for one in asked) == [200, 200, 429]
