@@ -37,7 +37,7 @@ class Counts:
     """Photos for which people have written different texts."""
     saved: int = 0
     """Texts that were replaced although the model is not known to have written them."""
-    saved_in: Path | None = None
+    saved_in: Path | str | None = None
 
     def __str__(self) -> str:
         common = self.passed_over.most_common(_KINDS_SHOWN)

@@ -11,7 +11,7 @@ from importlib.util import find_spec
 from typing import Any
 from unittest.mock import patch
 
-from captioner.errors import CaptionerError, UsageError
+from captioner.errors import CaptionerError, UsageError, how_to_install
 from captioner.io.parallel import core_count
 from captioner.io.urls import cause_of, without_secrets
 
@@ -25,7 +25,7 @@ _LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 
 def check_address(address: str) -> None:
     if not find_spec("ray"):
-        raise UsageError('--ray needs Ray. In the project\'s folder, run: pip install ".[ray]"')
+        raise UsageError(f"--ray needs Ray. {how_to_install('ray')}")
     if address.startswith("ray://"):
         raise UsageError("Ray Data does not run through ray://; on a node of the cluster, give --ray auto")
     if not re.fullmatch(rf"{LOCAL}|auto|[\w.\[\]:-]+:\d{{1,5}}", address):

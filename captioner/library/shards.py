@@ -126,4 +126,4 @@ def _save(output: Location, counts: Counts, replaced: list[Record]) -> None:
             for record in replaced:
                 file.write(saved_line(str(record.name), str(output), record.text, record.keywords))
         counts.saved += len(replaced)
-        counts.saved_in = Path(saved.path) if saved.is_local else str(saved)  # type: ignore[assignment]
+        counts.saved_in = Path(saved.path) if saved.is_local else str(saved)

@@ -12,7 +12,7 @@ from contextlib import suppress
 from importlib import import_module
 from typing import Any, Literal
 
-from captioner.errors import UsageError
+from captioner.errors import UsageError, how_to_install
 from captioner.io.urls import Location, cause_of
 from captioner.records.record import Record
 from captioner.records.text import encode
@@ -30,7 +30,7 @@ def require_pyarrow(purpose: str) -> Any:
     try:
         import_module("pyarrow.parquet")
     except ImportError as error:
-        raise UsageError(f"{purpose} needs pyarrow. Run: pip install pyarrow") from error
+        raise UsageError(f"{purpose} needs pyarrow. {how_to_install('parquet')}") from error
     return import_module("pyarrow")
 
 

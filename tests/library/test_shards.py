@@ -378,7 +378,7 @@ def test_wrong_usage(caption, line, message):
 @pytest.mark.parametrize(
     ("module", "line", "remedy"),
     [
-        ("pyarrow.parquet", "a.tar --output out.parquet", "pip install pyarrow"),
+        ("pyarrow.parquet", "a.tar --output out.parquet", 'pip install ".[parquet]"'),
         ("s3fs", "s3://bucket/a.tar", "pip install s3fs"),
         ("ray", "a.tar --ray", 'pip install ".[ray]"'),
     ],
