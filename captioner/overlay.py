@@ -44,16 +44,12 @@ GAP = 8
 PAPER, INK, FAINT_INK, ACCENT = "#15131f", "#f4f2fa", "#8f8aa6", "#ffc247"
 
 
-def strength(shares: np.ndarray, cell_count: int) -> np.ndarray:
-    """How brightly each of one word's shares of attention is drawn, from 0 to 1."""
-    return (shares / max(float(shares.max()), min(1, FULL_STRENGTH / cell_count))).clip(0, 1)
-
-
 def heat_layer(attention: np.ndarray, size: tuple[int, int]) -> Image.Image:
     """One word's (rows, columns) map as a translucent palette picture, to be stretched over the photo."""
     cells = np.asarray(attention, dtype=np.float32)
     smooth = np.asarray(Image.fromarray(cells).resize(size, Image.Resampling.BICUBIC))
-    layer = Image.fromarray((strength(smooth, cells.size) * 255).round().astype(np.uint8))
+    strength = smooth / max(float(smooth.max()), min(1, FULL_STRENGTH / cells.size))
+    layer = Image.fromarray((strength.clip(0, 1) * 255).round().astype(np.uint8))
     layer.putpalette(_PALETTE, "RGBA")
     return layer
 

@@ -34,7 +34,7 @@ LAYER_SIDE = 64  # a layer is smooth already, so the browser can stretch it the 
 MAX_CANDIDATES = 5
 SUMMARY_TYPE = "<f2"  # the browser keeps a summary for each photo, and sends them all back for a search
 FILLERS = frozenset(f"{OPENERS} up down out off top front there this it be been being".split())
-LOOKED = 0.5  # of a map's full strength, where its colour turns from purple to red
+LOOKED = 1.5  # times an even share of attention
 
 
 def explore(models: Sequence["Captioner"], photo: Path, beam: int, prefix: str, region: Edges) -> Answer:
@@ -137,13 +137,13 @@ def _candidate(caption: Caption, typed: int) -> Answer:
 
 
 def spots(maps: np.ndarray, fillers: Sequence[bool]) -> np.ndarray:
-    """For each cell, the word that gave it most among those whose map is lit there, or -1.
+    """For each cell, the word that gave it most among those that looked there, or -1.
 
     Fillers are passed over. They spread their attention, so they would win wherever nothing else looked.
     """
-    lit = np.stack([overlay.strength(cells, cells.size) >= LOOKED for cells in maps])
-    lit[np.asarray(fillers)] = False
-    return np.where(lit.any(0), (maps * lit).argmax(0), -1)
+    looked = maps >= LOOKED / maps[0].size
+    looked[np.asarray(fillers)] = False
+    return np.where(looked.any(0), (maps * looked).argmax(0), -1)
 
 
 def _shown(photo: Path) -> Answer:
