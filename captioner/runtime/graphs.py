@@ -91,6 +91,19 @@ def rebuilt(model: onnx.ModelProto, nodes: list[onnx.NodeProto], constants: dict
     return result.SerializeToString()
 
 
+def with_whole_planes(graph: bytes, size: int) -> bytes:
+    """An encoder's graph with its pixels' mean and deviation repeated for every pixel.
+
+    The result is the same, but ONNX Runtime would go through the pixels three values at a time.
+    """
+    model = onnx.load_from_string(graph)
+    for tensor in model.graph.initializer:
+        if tensor.name in ("pixel_mean", "pixel_deviation"):
+            planes = np.broadcast_to(numpy_helper.to_array(tensor), (3, size, size))
+            tensor.CopyFrom(numpy_helper.from_array(planes, tensor.name))
+    return model.SerializeToString()
+
+
 def with_metadata(graph: bytes, **texts: str) -> bytes:
     model = onnx.load_from_string(graph)
     helper.set_model_props(model, texts)

@@ -95,10 +95,10 @@ def open_decoder(checkpoint: Checkpoint) -> OnnxDecoder:
 
 # These import onnx, which a start with a warm cache should not wait for.
 def _build_encoder(stored: StoredEncoder) -> bytes:
-    from captioner.runtime.graphs import with_weights
+    from captioner.runtime.graphs import with_weights, with_whole_planes
     from captioner.runtime.quantization import quantize_encoder, quantize_rows
 
-    model = with_weights(stored.graph, dict(stored.all_weights()))
+    model = with_weights(with_whole_planes(stored.graph, stored.config.size), dict(stored.all_weights()))
     if stored.config.int8_rows:
         return quantize_rows(model)
     return quantize_encoder(model, stored.calibration) if stored.calibration else model.SerializeToString()
