@@ -41,6 +41,7 @@ class PublishedDecoder(Decoder):
         return Started((self.cell_key(cells), cells), state, ())
 
     def advance(self, tokens: Tensor, memory: Tensors, state: Tensors) -> tuple[Tensors, Tensor, Tensors]:
+        """Outside `sample`, hard attention reads the expected cell too, so that a caption is repeatable."""
         return self._read(tokens, memory, state, None)[:3]
 
     def sample(self, tokens: Tensor, memory: Tensors, state: Tensors) -> tuple[Tensors, Tensor, Tensor]:
