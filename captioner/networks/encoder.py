@@ -30,8 +30,7 @@ class Encoder(nn.Module):
         self.merges = merges
         self.before_pooling = before_pooling and isinstance(self.network, VGG)
         if self.before_pooling:
-            del self.network.features[-1], self.network.feature_info[-1], self.network.pre_logits
-            self.network.reset_classifier(0)
+            _cut_before_pooling(self.network)
         if (
             architecture == SIGLIP.architecture
         ):  # it was trained with the approximation, which timm leaves out
@@ -56,6 +55,11 @@ class Encoder(nn.Module):
         cells = features.flatten(2).transpose(1, 2)
         head = getattr(self.network, "head", None)
         return cells, _attention_pool(head, cells) if isinstance(head, AttentionPool2d) else _mean(cells)
+
+
+def _cut_before_pooling(vgg: Any) -> None:
+    del vgg.features[-1], vgg.feature_info[-1], vgg.pre_logits
+    vgg.reset_classifier(0)
 
 
 def _mean(cells: Tensor) -> Tensor:

@@ -15,7 +15,7 @@ from captioner.networks.encoder import Encoder
 from captioner.runtime.torch_runtime import TorchEncoder
 from captioner.training.corpus import Item
 from captioner.training.features import CachedFeatures, FreshFeatures
-from captioner.training.photos import Pixels, augmented_photos
+from captioner.training.photos import Pixels, Seeds, augmented_photos
 from captioner.training.settings import Settings
 from captioner.training.text_only import TextSummaries
 
@@ -52,7 +52,7 @@ class Inputs:
         if not self.tuned:
             return (Step(number, parts, {}) for number, parts in zip(numbers, shares, strict=True))
         # The last number keeps these draws apart from the noise's.
-        seeds = [
+        seeds: list[Seeds] = [
             {item.path: (self.settings.seed, number, item.group, 1) for item in chain(*parts) if item.path}
             for number, parts in zip(numbers, shares, strict=True)
         ]
