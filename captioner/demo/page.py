@@ -10,7 +10,7 @@ from captioner.decoding.options import Options
 from captioner.demo.routes import LONGEST_TEXT, WIDEST_BEAM
 from captioner.demo.uploads import GROUP, MAX_BATCH, MAX_UPLOAD_MEGABYTES
 from captioner.images import PHOTO_SUFFIXES
-from captioner.library.listing import _CLIPS_BY_STILL, SYSTEM_FOLDERS
+from captioner.library.listing import CLIPS_BY_STILL, SYSTEM_FOLDERS
 from captioner.overlay import OVERLAY_SUFFIXES
 
 STATIC = Path(__file__).with_name("static")
@@ -32,7 +32,7 @@ def page_routes(prefix: str) -> APIRouter:
         "suffixes": sorted(PHOTO_SUFFIXES),
         "systemFolders": sorted(SYSTEM_FOLDERS),
         "overlaySuffixes": OVERLAY_SUFFIXES,
-        "clipsByStill": _CLIPS_BY_STILL,
+        "clipsByStill": CLIPS_BY_STILL,
         "megabytes": MAX_UPLOAD_MEGABYTES,
         "most": MAX_BATCH,
         "group": GROUP,

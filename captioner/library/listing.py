@@ -29,7 +29,7 @@ KINDS = NOT_INSTALLED
 """What the summary calls the files that an extra would read, by their extension."""
 # Cameras write small copies beside a video, and GoPros a RAW file that LibRaw cannot read beside a JPEG.
 _COPIES = (".lrv", ".thm", ".gpr")
-_CLIPS_BY_STILL = {".heic": (".mov", ".mp4"), ".jpg": (".mov",), ".jpeg": (".mov",)}
+CLIPS_BY_STILL = {".heic": (".mov", ".mp4"), ".jpg": (".mov",), ".jpeg": (".mov",)}
 # Backups and unfinished downloads would pass for photos, and the rest are too many to open.
 _NEVER_OPENED = (*KINDS, *_COPIES, ".aae", ".json", ".bak", ".crdownload", ".part", "_original", "~")
 
@@ -76,7 +76,7 @@ def precedence(name: str, kind: str) -> int:
 def _live_clips(names: list[str]) -> set[str]:
     """An iPhone's Live Photo is a still and, under the same stem, the seconds around it."""
     split = [split_suffix(name) for name in names]
-    clips = {(stem, clip) for stem, suffix in split for clip in _CLIPS_BY_STILL.get(suffix, ())}
+    clips = {(stem, clip) for stem, suffix in split for clip in CLIPS_BY_STILL.get(suffix, ())}
     return {name for name, parts in zip(names, split, strict=True) if parts in clips}
 
 
