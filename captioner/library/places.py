@@ -269,7 +269,7 @@ class XmpPlace(Place):
 
     def write(self, record: Record | None, saved: SavedTexts, writing: Writing) -> str:
         text, hidden = record.text if record else None, self.hidden
-        inherited = subjects.present(hidden.packet) or subjects.present(self._photo.embedded.packet)
+        inherited = hidden.packet if subjects.present(hidden.packet) else self._photo.embedded.packet
         return self.file.write(
             text, _saver(self._photo, self.path, saved, text or ""), hidden, writing, inherited
         )

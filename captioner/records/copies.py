@@ -47,14 +47,15 @@ def with_marks(photo: Packet, twin: Packet) -> Packet:
     if source_of(twin):  # only our copy of the twin's own fields
         return photo
     fields = [each for each in (RATING, LABEL, *BY_IPTC_NUMBER.values()) if each not in CAPTION_FIELDS]
+    fields.remove(KEYWORDS)
     marks = {
         each: [twin.text(each)] if each.container == "Alt" else [text for _, text in twin.versions(each)]
         for each in fields
     }
     own = subjects.present(photo)
     new = without(subjects.present(twin), (*own, *(subjects.added(twin) or ())))
-    marks[KEYWORDS] = [*own, *new] if new else []
-    return photo.changed({each: items for each, items in marks.items() if any(items)})
+    marked = photo.changed({each: items for each, items in marks.items() if any(items)})
+    return subjects.with_list(marked, own + new, new, filing=twin)
 
 
 def sealed(packet: Packet, source: str) -> bytes:

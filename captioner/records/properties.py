@@ -21,6 +21,8 @@ ADDED_KEYWORDS = _ours("AddedKeywords")
 
 TITLE = _dublin_core("title", "Alt")
 KEYWORDS = _dublin_core("subject", "Bag")
+HIERARCHY = Property("lr", "http://ns.adobe.com/lightroom/1.0/", "hierarchicalSubject", "Bag")
+TAGS_LIST = Property("digiKam", "http://www.digikam.org/ns/1.0/", "TagsList", "Seq")
 CREATOR = _dublin_core("creator", "Seq")
 RIGHTS = _dublin_core("rights", "Alt")
 RATING = _basic("Rating")

@@ -90,12 +90,12 @@ class XmpSidecar(Sidecar):
         self.text = xmp.caption(self.packet)
 
     def write(
-        self, text: str | None, save: Save, photo: Embedded, writing: Writing, inherited: Keywords = ()
+        self, text: str | None, save: Save, photo: Embedded, writing: Writing, inherited: Packet | None = None
     ) -> str:
         """Returns the caption that it then has. None leaves that as it is, or as the photo has it.
 
         With an empty text, our fields go, and so does the file if it held nothing else of its own.
-        `inherited` are the keywords that photo managers find elsewhere.
+        `inherited` has the keywords that photo managers find elsewhere.
         """
         packet, source = self.packet, copies.source_of(self.packet)
         renewing = copies.may_renew(packet, photo.packet, writing.other_picture)

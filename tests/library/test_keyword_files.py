@@ -15,7 +15,8 @@ from captioner.datasets import read_dataset
 from captioner.records import Record, read_records, subjects
 from captioner.records.formats import FORMATS
 from captioner.records.packets import Packet
-from captioner.records.properties import DESCRIPTION, KEYWORDS, RATING
+from captioner.records.properties import DESCRIPTION, HIERARCHY, KEYWORDS, RATING, TAGS_LIST
+from captioner.records.sidecars import open_sidecar
 
 OUTPUTS = ["p/out.jsonl", "p/out.csv", "p/out.json", "p/out.tsv"]
 every_output = pytest.mark.parametrize("output", OUTPUTS)
@@ -192,16 +193,20 @@ def test_the_photos_own_keywords_are_followed_and_never_become_ours(caption, mod
         with_fields("p/a.jpg", {KEYWORDS: own})
         caption("p --sidecar xmp --keywords")
         assert keywords("p/a.jpg.xmp") == list(dict.fromkeys([*own, "café", "red 1"]))
+        assert list(subjects.present(open_sidecar("p/a.jpg.xmp").packet, HIERARCHY)) == keywords(
+            "p/a.jpg.xmp"
+        )
     model.keywords = ()
     caption("p --sidecar xmp --keywords --overwrite")
     assert keywords("p/a.jpg.xmp") == ["Hen", "café", "red 1"]
 
 
 def test_a_first_list_in_a_persons_sidecar_does_not_hide_the_photos(caption):
-    with_fields("p/a.jpg", {KEYWORDS: ["CAFÉ", "Fox"]})
+    with_fields("p/a.jpg", {KEYWORDS: ["CAFÉ", "Fox"], HIERARCHY: ["Animals|Fox"]})
     Path("p/a.jpg.xmp").write_bytes(Packet(b"").changed({RATING: ["5"], DESCRIPTION: ["Ours"]}).content)
     caption("p --sidecar xmp --keywords")
     assert (text("p/a.jpg.xmp"), keywords("p/a.jpg.xmp")) == ("Ours", ["CAFÉ", "Fox", "red 1"])
+    assert subjects.present(open_sidecar("p/a.jpg.xmp").packet, HIERARCHY) == ("Animals|Fox", "CAFÉ", "red 1")
 
 
 @pytest.mark.parametrize("separator", ",;\t")
@@ -288,12 +293,33 @@ words = st.lists(st.text("aAéÉß<&\"'=-猫 ", min_size=1, max_size=3).map(str.
 def test_whatever_we_add_and_take_away_a_persons_keywords_stay(theirs, first, second):
     packet = Packet(b"").changed({KEYWORDS: theirs})
     for ours in (first, second, []):
-        packet = subjects.with_keywords(packet, ours, inherited=())
+        packet = subjects.with_keywords(packet, ours)
         found = list(subjects.present(packet))
         new = [word.casefold() for word in found[len(theirs) :]]
         assert found[: len(theirs)] == theirs
         assert sorted(new) == sorted({*map(str.casefold, ours)} - {*map(str.casefold, theirs)})
-    assert packet.names() <= {KEYWORDS.name}
+    assert packet.names() <= {KEYWORDS.name, HIERARCHY.name}
+    assert {*subjects.present(packet, HIERARCHY)} <= {*theirs}
+
+
+@pytest.mark.parametrize(("tree", "separator"), [(HIERARCHY, "|"), (TAGS_LIST, "/")])
+@given(paths=st.lists(words.filter(bool), min_size=1, max_size=3), theirs=words, first=words, second=words)
+def test_a_persons_hierarchy_stays_and_ours_come_and_go_at_its_top(
+    tree, separator, paths, theirs, first, second
+):
+    entries = tuple(map(separator.join, paths))
+    packet = Packet(b"").changed({tree: entries, KEYWORDS: theirs})
+    for new in (first, second, []):
+        packet = subjects.with_keywords(packet, new)
+        assert subjects.present(packet, tree) == entries + (subjects.added(packet) or ())
+
+
+def test_a_keyword_of_ours_that_a_person_has_filed_is_theirs():
+    packet = subjects.with_keywords(Packet(b""), ["fox", "snow"])
+    packet = packet.changed({HIERARCHY: ["Animals|fox", "snow"], KEYWORDS: ["Animals", "fox", "snow"]})
+    packet = subjects.with_keywords(packet, ["dog"])
+    assert subjects.present(packet) == ("Animals", "fox", "dog")
+    assert subjects.present(packet, HIERARCHY) == ("Animals|fox", "dog")
 
 
 @pytest.mark.parametrize("format", FORMATS)

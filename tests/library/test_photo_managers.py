@@ -120,8 +120,14 @@ def test_darktable_imports_all_that_it_did_before_and_the_caption(caption):
 def test_darktable_imports_our_keywords_beside_the_photographers(caption):
     photo("p/xmp.jpg", *IN_XMP, "-XMP:Subject=CAFÉ", "-XMP:Description=Opening night")
     photo("p/older.jpg", *IN_IPTC, "-IPTC:CodedCharacterSet=UTF8")
+    filed = ["-XMP:Subject=Animals", "-XMP:Subject=Fox", "-XMP:HierarchicalSubject=Animals|Fox"]
+    photo("p/exported.jpg", *filed)
+    photo("p/filed.jpg", "-XMP:Rating=1")
+    subprocess.run(["exiftool", "-q", *filed, "p/filed.jpg.xmp"], check=True)
     caption("p --sidecar xmp --keywords")
     found = imported_by_darktable("p")
+    for name in ("exported.jpg", "filed.jpg"):
+        assert found[name]["keywords"] == {("Animals|Fox",), ("café",), ("red 1",)}
     assert found["xmp.jpg"]["keywords"] == {("Füchse",), ("CAFÉ",), ("red 1",)}
     assert found["older.jpg"]["keywords"] == {("Füchse",), ("café",), ("red 1",)}
     assert ("Opening night",) in found["xmp.jpg"]["texts"]
@@ -134,8 +140,13 @@ def test_hierarchical_tags_stay_and_a_keyword_deleted_by_another_program_stays_d
     caption("p --sidecar xmp --keywords")
     subprocess.run(["exiftool", "-q", "-overwrite_original", "-Subject-=café", "p/a.jpg.xmp"], check=True)
     caption("p --sidecar xmp --keywords")
-    expected = {"HierarchicalSubject": "Animals|Fox", "TagsList": "Animals/Fox", "Description": "Rex"}
-    assert tags("p/a.jpg.xmp")[0].items() >= (expected | {"Subject": ["Fox", "red 1"]}).items()
+    expected = {
+        "HierarchicalSubject": ["Animals|Fox", "café", "red 1"],
+        "TagsList": ["Animals/Fox", "café", "red 1"],
+        "Subject": ["Fox", "red 1"],
+        "Description": "Rex",
+    }
+    assert tags("p/a.jpg.xmp")[0].items() >= expected.items()
 
 
 def test_a_new_sidecar_starts_from_the_photos_xmp_iptc_and_exif(caption):
