@@ -15,8 +15,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from captioner.io.files import cache_folder
+from captioner.io.paths import split_suffix
 from captioner.library.history import History
 from captioner.records.record import Record
+from captioner.records.template import Shape
 from captioner.records.text import encode, single_spaced
 
 log = logging.getLogger(__name__)
@@ -24,6 +26,7 @@ log = logging.getLogger(__name__)
 FILE_NAME = "catalogue-1.sqlite"
 """The number is that of the tables' layout."""
 _WAIT_SECONDS = 120
+_COPIES_CONSULTED = 8
 # A rollback journal, unlike WAL, works in a home folder that several machines share. A commit is not synced:
 # it survives a killed process, and what a power cut loses only makes text pass for a person's.
 # The cache, in KiB, holds the index of 100,000 photos' entries, which a search reads in no order.
@@ -100,6 +103,22 @@ class Catalogue:
         """Where the picture was last seen, with each file's stamp."""
         statement = "SELECT path, stamp FROM photos WHERE picture = ?"
         return self._read(statement, [picture], lambda row: (os.fsdecode(row[0]), row[1]))
+
+    def namesakes(self, path: str) -> dict[str, History]:
+        """By path, the other files that have had this one's stem in its folder, even those that are gone."""
+        stem = split_suffix(path)[0]
+        statement = "SELECT path FROM photos WHERE path > ? AND path < ?"
+        bounds = [os.fsencode(stem + end) for end in "./"]  # neighbours in ASCII
+        found = self._read(statement, bounds, lambda row: os.fsdecode(row[0]))
+        return {
+            each: self.recall(each)[1] for each in found if each != path and split_suffix(each)[0] == stem
+        }
+
+    def shapes(self, picture: str) -> list[Shape]:
+        """What has been written to the text sidecars of its latest copies."""
+        statement = "SELECT history FROM photos WHERE picture = ? ORDER BY rowid DESC LIMIT ?"
+        found = self._read(statement, [picture, _COPIES_CONSULTED], lambda row: History.from_json(row[0]))
+        return list(dict.fromkeys(shape for history in reversed(found) for shape in history.shapes))
 
     def note_departure(self, path: str, picture: str) -> None:
         """The history stays, since the path's sidecars and records may too."""

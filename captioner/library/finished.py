@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Sequence
 from itertools import groupby
 
+from captioner.io.paths import split_suffix
 from captioner.library.catalogue import Catalogue
 from captioner.library.identity import stamp
 from captioner.library.inputs import Inputs
@@ -32,6 +33,7 @@ class FinishedPhotos:
 
     def unfinished(self, inputs: Inputs) -> list[str]:
         found, known = [], {}
+        new_stems = set()
         for folder, names in groupby(inputs.names, key=lambda name: name[: name.rfind("/") + 1]):
             path = os.path.dirname(inputs.path(folder))  # noqa: PTH120
             if path not in known:
@@ -44,7 +46,13 @@ class FinishedPhotos:
                     name, file, stamp(beside.prefix + file), beside
                 ) not in (0, self._model):
                     found.append(name)
-        return found
+                    if last is None and states and beside.sidecars(file):
+                        new_stems.add(split_suffix(name)[0])
+        if not new_stems:
+            return found
+        # A new file may take over a sidecar of its stem, and the file that had it then needs another.
+        changed = set(found)
+        return [name for name in inputs.names if name in changed or split_suffix(name)[0] in new_stems]
 
     def state(self, photo: Photo) -> int:
         folder, file = os.path.split(photo.path)

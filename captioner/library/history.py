@@ -69,6 +69,13 @@ class History:
     def add_shapes(self, shapes: Sequence[Shape]) -> None:
         self.shapes = [*(shape for shape in self.shapes if shape not in shapes), *shapes]
 
+    def succeed(self, other: "History") -> None:
+        """Take over a sidecar from another file, whose picture then counts as an earlier one."""
+        pictures = dict.fromkeys([*self.earlier, *other.earlier, other.picture])
+        self.earlier = [each for each in pictures if each != self.picture]
+        self.captions |= other.captions
+        self.add_shapes(other.shapes)
+
     def is_persons(self, text: str) -> bool:
         """Text of unknown origin is."""
         return not (self.is_models(text) or text in self.doubted)

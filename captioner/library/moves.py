@@ -1,6 +1,5 @@
 """Following a picture to its new name, with its history, its sidecars and its record."""
 
-import os
 from bisect import bisect
 from collections.abc import Sequence
 from contextlib import suppress
@@ -10,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from captioner.errors import PhotoError
-from captioner.io.paths import split_suffix
 from captioner.library.catalogue import Catalogue
 from captioner.library.history import History
 from captioner.library.identity import identify, stamp
@@ -45,6 +43,8 @@ class Tracker:
             self._moved.add(picture)
             photo.revisited = {key for key, (_, about) in history.seen.items() if about == picture}
             _inherit(history, self._catalogue.recall(photo.came_from)[1], photo.came_from)
+        elif not history.seen:  # a copy may have come with its sidecars
+            history.add_shapes(self._catalogue.shapes(picture))
 
     def is_replaced(self, photo: Photo, earlier: str) -> bool | None:
         """Resizing a training set must not cost its corrections, so only another scene counts."""
@@ -129,7 +129,10 @@ class Fetcher:
         source, history = left.place, photo.history
         old_path, last_text = history.left_behind[left.key]
         record = Record(None, None, (source.text,), unsure=source.unsure)
-        for target in _of_kind(places, left.key)[:1]:
+        targets = _of_kind(places, left.key)[:1]
+        if targets and isinstance(source, XmpPlace) and self._lookup.has_both_names(photo):
+            targets = [self._lookup.place(photo, left.key)]
+        for target in targets:
             if isinstance(source, RecordPlace) and isinstance(target, RecordPlace):
                 target.take_line(left.line, source, self._saved)
                 self._drop_record(old_path, left.line)
@@ -154,12 +157,10 @@ class Fetcher:
         if self._recording and kind not in KINDS:
             place: Place = RecordPlace(old, self._recording, self._recording.names.key_of_path(path))
         else:
-            folder, name = os.path.split(path)
-            file = self._lookup.neighbours(folder).sidecar(
-                split_suffix(name)[0] if kind == key else name, kind
-            )
-            place = XmpPlace(old, key, file) if kind == "xmp" else TextPlace(old, key, file)
-        if old.history.is_models(place.text) and (picture, place.text) not in old.history.captions:
+            place = self._lookup.place(old, key)
+        sharers = [old.history, *(self._catalogue.namesakes(path).values() if key in KINDS else ())]
+        is_models = any(history.is_models(place.text) for history in sharers)
+        if is_models and (picture, place.text) not in old.history.captions:
             return None
         # Where another picture has taken the old name, a later edit is about that one.
         is_about_it = place.text == text or not old.arrived_at or place.changed_at < old.arrived_at

@@ -132,14 +132,13 @@ def test_a_moved_library_still_knows_our_text_from_a_persons(caption, library):
 
 def test_a_sidecar_outside_the_folders_given_or_beside_a_raw_twin_is_copied_and_left(caption, library):
     Path("p/b.NEF").touch()
+    edit("p/b.txt", "A café 2.", "Rex")
     Path("q").mkdir()
     Path("p/a.jpg").rename("q/a.jpg")
     Path("p/b.jpg").rename("p/c.jpg")
     caption("q --sidecar txt --prefix New")
     caption("p --sidecar txt --prefix New")
-    assert [text(f"{name}.txt") for name in ("p/a", "q/a", "p/b", "p/c")] == ["A café 1."] * 2 + [
-        "A café 2."
-    ] * 2
+    assert [text(f"{name}.txt") for name in ("p/a", "q/a", "p/b", "p/c")] == ["A café 1."] * 2 + ["Rex"] * 2
 
 
 def test_a_deleted_caption_does_not_follow_its_photo(caption, library):

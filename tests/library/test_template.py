@@ -1,6 +1,7 @@
 """Text sidecars as someone who prepares a training set shapes and corrects them."""
 
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
@@ -192,3 +193,15 @@ def test_a_corrected_caption_is_found_again_in_any_template(around, fields, old,
     corrected = Parts(new, "dog, wet grass")
     line = " ".join(template.filled(corrected).split())
     assert template.read(line, [corrected._replace(caption=old)]) == corrected
+
+
+def test_in_a_copy_of_the_folder_the_template_is_still_no_part_of_the_caption(caption, model):
+    photos("p/a.jpg", "p/b.jpg")
+    caption("p --sidecar txt --output p/out.jsonl --template 'ohwx, {caption} {keywords}'")
+    shutil.copytree("p", "q")
+    edit("q/b.txt", "A café 2.", "Our Rex.")
+    caption("q --sidecar xmp --output q/out.jsonl")
+    assert records("q/out.jsonl") == [("a.jpg", "A café 1."), ("b.jpg", "Our Rex.")]
+    assert (text("q/a.jpg.xmp"), text("q/b.jpg.xmp")) == ("A café 1.", "Our Rex.")
+    caption("q --sidecar txt --template 'sks, {caption} {keywords}'")
+    assert (model.seen, text("q/a.txt")) == ([], "sks, A café 1. café, red 1")

@@ -16,7 +16,7 @@ from captioner.datasets import read_dataset
 from captioner.library.listing import walk
 from captioner.records import subjects
 from captioner.records.packets import Packet, Property
-from captioner.records.properties import CREATOR, DESCRIPTION, KEYWORDS, RATING
+from captioner.records.properties import CREATOR, DESCRIPTION, HIERARCHY, KEYWORDS, RATING
 
 EXPOSURE = Property("crs", "http://ns.adobe.com/camera-raw-settings/1.0/", "Exposure2012")
 LIGHTROOMS = Packet(b"").changed({EXPOSURE: ["+0.70"], RATING: ["5"], KEYWORDS: ["Rex"]}).content
@@ -81,7 +81,7 @@ def test_a_jpeg_keeps_its_own_fields_and_gets_its_twins_marks_but_not_its_edits(
     raw("p/a.CR3")
     own = Packet(b"").changed({CREATOR: ["Bo"], KEYWORDS: ["fox"]}).content
     Image.new("RGB", (8, 8), (9,) * 3).save("p/a.jpg", xmp=own)
-    Path("p/a.xmp").write_bytes(LIGHTROOMS)
+    Path("p/a.xmp").write_bytes(Packet(LIGHTROOMS).changed({HIERARCHY: ["Pets|Rex"]}).content)
     settled(caption, model, "p --sidecar xmp --keywords")
     found = packet("p/a.jpg.xmp")
     assert [found.text(each) for each in (DESCRIPTION, CREATOR, RATING, EXPOSURE)] == [
@@ -91,6 +91,7 @@ def test_a_jpeg_keeps_its_own_fields_and_gets_its_twins_marks_but_not_its_edits(
         "",
     ]
     assert subjects.present(found) == ("fox", "Rex", "café", "red 9")
+    assert subjects.present(found, HIERARCHY) == ("Pets|Rex", "fox", "café", "red 9")
     assert (text("p/a.xmp"), packet("p/a.xmp").text(EXPOSURE)) == ("A café 254.", "+0.70")
 
 
@@ -116,6 +117,58 @@ def test_a_correction_outlasts_the_coming_of_a_twin(caption, model, first):
     make(f"p/{second}")
     settled(caption, model, line)
     assert text("p/a.txt") == dict(records("out.jsonl"))[first] == "Rex"
+
+
+@pytest.mark.parametrize("template", ["{caption}", "ohwx, {caption} {keywords}"])
+@pytest.mark.parametrize(("first", "stays"), [("a.CR3", True), ("a.CR3", False), ("a.png", False)])
+def test_the_models_text_for_one_file_is_not_a_persons_for_the_next_of_that_stem(
+    caption, model, template, first, stays
+):
+    raw("p/a.CR3") if first == "a.CR3" else photos("p/a.png", first=254)
+    line = f"p --sidecar xmp --sidecar txt --output out.jsonl --template '{template}'"
+    caption(line)
+    if not stays:
+        Path("p", first).unlink()
+    photos("p/a.jpg")
+    settled(caption, model, line)
+    assert dict(records("out.jsonl")) == {first: "A café 254.", "a.jpg": "A café 1."}
+    assert text("p/a.jpg.xmp") == "A café 1."
+    assert text("p/a.txt") == template.format(caption="A café 1.", keywords="café, red 1")
+
+
+def test_a_moved_photo_does_not_fetch_the_caption_of_the_next_of_its_stem(caption):
+    photos("p/a.png", first=7)
+    caption("p --sidecar txt")
+    Path("p/a.png").rename("p/b.png")
+    photos("p/a.jpg")
+    caption("p --sidecar txt")
+    assert (text("p/a.txt"), text("p/b.txt")) == ("A café 1.", "A café 7.")
+
+
+@pytest.mark.parametrize(("culled", "kept", "red"), [("a.jpg", "a.CR3", 254), ("a.CR3", "a.jpg", 1)])
+def test_culling_one_of_a_pair_leaves_the_other_its_own(caption, culled, kept, red):
+    photos("p/a.jpg")
+    raw("p/a.CR3")
+    Path("p/a.xmp").write_bytes(LIGHTROOMS)
+    line = "p --sidecar xmp --sidecar txt --keywords"
+    caption(line)
+    before = Path("p/a.jpg.xmp").read_bytes(), Path("p/a.xmp").read_bytes()
+    Path("p", culled).unlink()
+    caption(f"{line} --output out.jsonl")
+    assert records("out.jsonl") == [(kept, f"A café {red}.")]
+    assert (Path("p/a.jpg.xmp").read_bytes(), Path("p/a.xmp").read_bytes()) == before
+
+
+@pytest.mark.parametrize("endings", [[".CR3.xmp"], [".CR3.xmp", ".xmp"]])
+def test_each_editors_sidecar_follows_a_raw_file_under_the_name_that_it_reads(caption, model, endings):
+    raw("p/a.CR3")
+    for ending in endings:
+        Path(f"p/a{ending}").write_bytes(Packet(b"").changed({EXPOSURE: [ending]}).content)
+    caption("p --sidecar xmp")
+    Path("p/a.CR3").rename("p/b.CR3")
+    before = contents("p")
+    settled(caption, model, "p --sidecar xmp")
+    assert contents("p") == {f"b{name[1:]}": content for name, content in before.items()}
 
 
 def test_a_renamed_pair_takes_its_sidecars_along(caption, model):
