@@ -205,7 +205,7 @@ class JsonLines(Format):
 def _listed(keywords: object) -> Keywords | None:
     """A person may type them as one text."""
     if isinstance(keywords, list):
-        return tuple(map(str, keywords))
+        return tuple(filter(None, (str(each).strip() for each in keywords if each is not None)))
     return None if keywords is None else separated(str(keywords))
 
 

@@ -243,6 +243,15 @@ def test_a_persons_own_column_is_added_to_and_a_deleted_column_is_filled_again(c
     assert keywords("out.csv") == ["café", "red 1"]
 
 
+@pytest.mark.parametrize("typed", ['[" Rex ", "", null, "red 1"]', '"Rex; red 1,"'])
+def test_a_list_typed_loosely_in_json_reaches_the_sidecars_clean(caption, typed):
+    photos("p/a.jpg")
+    caption("p --output out.jsonl --keywords")
+    edit("out.jsonl", '["café", "red 1"]', typed)
+    caption("p --output out.jsonl --keywords --sidecar xmp --sidecar txt --template '{caption} {keywords}'")
+    assert (keywords("p/a.jpg.xmp"), text("p/a.txt")) == (["Rex", "red 1"], "A café 1. Rex, red 1")
+
+
 def test_a_cell_of_keywords_is_never_a_formula(caption, model):
     photos("p/a.jpg")
     model.keywords = ("=1+1",)
