@@ -136,6 +136,21 @@ def test_the_models_text_for_one_file_is_not_a_persons_for_the_next_of_that_stem
     assert text("p/a.txt") == template.format(caption="A café 1.", keywords="café, red 1")
 
 
+@pytest.mark.parametrize("red", [254, 1], ids=["an export", "another scene"])
+def test_keywords_that_a_person_edited_are_not_lost_to_the_next_of_that_stem(caption, red):
+    raw("p/a.CR3")
+    line = "p --sidecar txt --template 'ohwx, {caption} {keywords}'"
+    caption(line)
+    edit("p/a.txt", "red 254", "Rex")
+    photos("p/a.jpg", first=red)
+    caption(line)
+    edited = "ohwx, A café 254. café, Rex"
+    assert (text("p/a.txt"), saved()) == (
+        (edited, []) if red == 254 else ("ohwx, A café 1. café, red 1", [edited])
+    )
+    assert text("p/a.CR3.txt") == "ohwx, A café 254. café, red 254"
+
+
 def test_a_moved_photo_does_not_fetch_the_caption_of_the_next_of_its_stem(caption):
     photos("p/a.png", first=7)
     caption("p --sidecar txt")
