@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import captioner
 from captioner import CaptionerError, Options, UsageError
 from captioner.decoding.answers import LOOP_TOKENS, Answer, as_caption, loop_start
+from captioner.model.checkpoint import load_checkpoint
 from captioner.model.snapshots import find_snapshot
 from captioner.records.text import checked_caption, one_line
 
@@ -82,6 +83,11 @@ def test_a_malformed_name_is_refused(name):
 
 
 def test_the_extra_is_named_before_anything_is_downloaded(monkeypatch):
-    monkeypatch.setattr("captioner.inference.find_spec", lambda name: None)
+    monkeypatch.setattr("captioner.inference.loading.find_spec", lambda name: None)
     with pytest.raises(UsageError, match=r"pip install \"\.\[hub\]\""):
         captioner.load("hf:owner/name")
+
+
+def test_training_cannot_start_from_one_and_says_why():
+    with pytest.raises(UsageError, match=r"hf:owner/name can caption .* its networks are not captioner's"):
+        load_checkpoint("hf:owner/name")

@@ -43,3 +43,17 @@ def test_a_download_goes_to_hf_endpoint_with_hf_token(tmp_path, token, printed):
         )
         mirror.shutdown()
     assert printed in done.stdout and token not in done.stdout + done.stderr
+
+
+def test_asking_whether_a_file_is_here_leaves_telemetry_off(tmp_path):
+    program = """
+from captioner.demo.downloads import Download
+from captioner.model.pretrained import CLIP
+print(Download(CLIP, CLIP.weights).is_done())
+from huggingface_hub.constants import HF_HUB_DISABLE_TELEMETRY
+print(HF_HUB_DISABLE_TELEMETRY)
+"""
+    environment = {"HF_HOME": str(tmp_path), "CAPTIONER_CACHE": str(tmp_path)}
+    environment |= {name: os.environ[name] for name in os.environ.keys() & {"PYTHONPATH", "SYSTEMROOT"}}
+    printed = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
+    assert printed.split() == ["False", "True"]

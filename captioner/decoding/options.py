@@ -10,6 +10,7 @@ MAX_WORDS = 100
 MAX_PROMPT_CHARACTERS = 10_000
 MAX_PREFIX_PIECES = 2 * MAX_WORDS  # a punctuation mark is no word, but it takes a step of the search
 TEMPERATURES = 1e-6, 1e6  # beyond these, float32 overflows
+HYPOTHESES_IN_A_BATCH = 48
 
 
 @dataclass(frozen=True)
@@ -54,3 +55,8 @@ class Options:
             raise UsageError(f"min confidence must be from 0 to 1, not {self.min_confidence}")
         if self.seed < 0:
             raise UsageError(f"seed must be 0 or more, not {self.seed}")
+
+
+def batch_size(options: Options) -> int:
+    """How many photos are best captioned together."""
+    return max(1, HYPOTHESES_IN_A_BATCH // max(options.n_best, 3, 1 if options.sample else options.beam))

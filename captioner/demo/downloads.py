@@ -4,7 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from captioner.io.files import cache_folder
+from captioner.model.hub import local_copy
 from captioner.model.pretrained import HubFile, Pretrained
 
 
@@ -13,12 +13,7 @@ class Download(NamedTuple):
     file: HubFile
 
     def is_done(self) -> bool:
-        from huggingface_hub import try_to_load_from_cache
-
-        repository, name = self.source.repository, self.file.name
-        placed = cache_folder() / "encoders" / repository.replace("/", "--") / name
-        cached = try_to_load_from_cache(repository, name, revision=self.source.revision)
-        return placed.is_file() or isinstance(cached, str)
+        return local_copy(self.source.repository, self.source.revision, self.file.name) is not None
 
     def megabytes_done(self) -> float:
         if self.is_done():

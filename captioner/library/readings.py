@@ -7,9 +7,9 @@ from functools import partial
 from itertools import groupby, islice
 from typing import NamedTuple
 
-from captioner.decoding.options import Options
+from captioner.decoding.options import Options, batch_size
 from captioner.errors import PhotoError
-from captioner.inference import HYPOTHESES_IN_A_BATCH, Captioner
+from captioner.inference import Captioner
 from captioner.io.parallel import ordered_map
 from captioner.io.urls import Location, cause_of
 from captioner.library.identity import identify
@@ -93,8 +93,7 @@ def caption_readings(
     model: Captioner, readings: Iterable[Reading], options: Options, spell: Callable[[str], str]
 ) -> Iterator[Event]:
     """In order. Reading runs a little ahead of the model. `spell` gives a name as the output holds it."""
-    size = max(1, HYPOTHESES_IN_A_BATCH // max(options.beam, options.n_best, 3))
-    batches = _batches(_steps(readings, spell), size)
+    batches = _batches(_steps(readings, spell), batch_size(options))
     for events in ordered_map(partial(_captioned, model, options), batches, model.threads):
         yield from events
 

@@ -13,12 +13,13 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from captioner.errors import CaptionerError
+from captioner.errors import CaptionerError, UsageError
 from captioner.io.files import write_atomically
 from captioner.model.config import DecoderConfig, EncoderConfig, Style
 from captioner.model.hub import hub_file
 from captioner.model.names import Names
 from captioner.model.pretrained import CLIP, SIGLIP, read_pretrained
+from captioner.model.snapshots import is_hub_name
 from captioner.model.vocabulary import SPECIAL, Vocabulary
 
 FORMAT = 2
@@ -103,6 +104,11 @@ def model_folder(model: str | os.PathLike[str]) -> Path:
         package = Path(__file__).parents[1]
         # A wheel holds the models inside the package, and a checkout beside it.
         return (package if (package / "checkpoints").is_dir() else package.parent) / "checkpoints" / model
+    if is_hub_name(model):
+        raise UsageError(
+            f"{model} can caption and be scored, but not be trained or built on: its networks are not"
+            f" captioner's. Give {', '.join(BUNDLED)} or a folder that `captioner train` wrote"
+        )
     if not (Path(model) / CONFIG).is_file():
         cause = f"it has no {CONFIG}" if Path(model).is_dir() else "there is no such folder"
         raise CaptionerError(f"{model} is not a model: {cause}. Give {', '.join(BUNDLED)} or a folder")

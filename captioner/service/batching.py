@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from fastapi import HTTPException
 
-from captioner.decoding.options import Options
+from captioner.decoding.options import Options, batch_size
 from captioner.errors import PhotoError
-from captioner.inference import HYPOTHESES_IN_A_BATCH, Captioner
+from captioner.inference import Captioner
 from captioner.results import Caption
 from captioner.service.metrics import Metrics
 
@@ -73,9 +73,8 @@ class Batcher:
             work.add_done_callback(partial(self._finish, answers))
 
     def _batch_size(self, options: Options) -> int:
-        most = max(1, HYPOTHESES_IN_A_BATCH // max(options.beam, options.n_best, 3))
         # A worker that took more than its share would leave another with nothing to do.
-        return min(most, math.ceil(self.unfinished / self._workers))
+        return min(batch_size(options), math.ceil(self.unfinished / self._workers))
 
     def _describe(self, photos: list[bytes], options: Options) -> list[Outcome]:
         outcomes = self._model.try_batch(photos, options)

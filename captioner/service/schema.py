@@ -6,7 +6,6 @@ from typing import Literal
 from pydantic import BaseModel, Field, field_validator
 
 from captioner.decoding.options import MAX_BEAM, MAX_PROMPT_CHARACTERS, MAX_WORDS, Options
-from captioner.model.pieces import split_pieces
 
 MAX_CHARACTERS = 2000
 
@@ -24,21 +23,13 @@ class Parameters(BaseModel, extra="forbid"):
     prefix: str = Field(Options.prefix, max_length=MAX_CHARACTERS, description="Words to start with")
     avoid: list[str] = Field([], description="Words never to use, such as `man,woman`")
     sample: bool = Field(Options.sample, description="Draw words at random in place of a search")
-    temperature: float = Field(Options.temperature, ge=0.01, le=100, description="For `sample`")
+    temperature: float = Field(Options.temperature, description="For `sample`")
     seed: int = Field(Options.seed, ge=0, description="For `sample`")
     grammar: bool = Field(Options.grammar, description="Keep a caption from looping or ending in mid-phrase")
     min_confidence: float | None = Field(
         Options.min_confidence, ge=0, le=1, description="Below this, a caption is unsure"
     )
     prompt: str = Field(Options.prompt, max_length=MAX_PROMPT_CHARACTERS, description="For an `hf:` model")
-
-    @field_validator("prefix")
-    @classmethod
-    def _few_enough_steps(cls, prefix: str) -> str:
-        # A punctuation mark is not a word, but it takes a step of the search all the same.
-        if len(split_pieces(prefix)) > MAX_WORDS:
-            raise ValueError(f"should have at most {MAX_WORDS} words and punctuation marks")
-        return prefix
 
     @field_validator("avoid")
     @classmethod

@@ -1,83 +1,40 @@
-"""Photos to captions, over either runtime."""
+"""A loaded model of our own, over either runtime."""
 
 import io
-import math
 import os
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property, lru_cache, partial
-from importlib.util import find_spec
+from functools import cached_property, partial
 from itertools import chain
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from captioner.decoding.answers import as_caption, check_options
-from captioner.decoding.options import MAX_WORDS, Options
+from captioner.decoding.options import MAX_WORDS, Options, batch_size
 from captioner.decoding.request import Request, Writer
 from captioner.decoding.search import Decoder, Hypothesis, search
-from captioner.errors import CaptionerError, DamagedGraphError, PhotoError, UsageError, how_to_install
-from captioner.images import Photo, load_pixels, open_photo
+from captioner.errors import PhotoError, UsageError
+from captioner.images import Photo, load_pixels
 from captioner.images.regions import Region
 from captioner.io.parallel import batches, core_count, ordered_map
-from captioner.model.checkpoint import BUNDLED, Checkpoint, load_checkpoint
+from captioner.model.checkpoint import Checkpoint
 from captioner.model.confidence import confidence, scene_chance, screened_out
 from captioner.model.keywords import keywords
 from captioner.model.names import Ranking
 from captioner.model.pieces import plain_words
-from captioner.model.snapshots import find_snapshot, is_hub_name
 from captioner.results import Caption
-from captioner.runtime import Encode, open_runtime
+from captioner.runtime import Encode
 
 DEFAULTS = Options()
-HYPOTHESES_IN_A_BATCH = 48
 MERGED_SPREAD = 0.8  # in cells
-UNPICKLED_MODELS_KEPT = 4
-HUB_SIDE = 1536  # a large photo is reduced no further, so that its text can still be read
-
-
-def load(
-    model: str | os.PathLike[str] | None = None, device: str = "cpu", *, threads: int | None = None
-) -> "Captioner":
-    """Open a bundled model ("transformer", the default, "large" or "lstm"), a folder, or "hf:OWNER/NAME".
-
-    "cpu" runs on ONNX Runtime. "cuda", "mps" and "torch" (the CPU in float32) need PyTorch.
-    `threads` is how many cores the model keeps busy; by default, all that the process may use.
-    """
-    if threads is not None and not (isinstance(threads, int) and threads >= 1):
-        raise UsageError(f"threads must be a whole number from 1 up, not {threads!r}")
-    name = BUNDLED[0] if model is None else model
-    if is_hub_name(name):
-        return HubCaptioner(str(name), device, threads)
-    checkpoint = load_checkpoint(name)
-    try:
-        runtime = open_runtime(checkpoint, device, threads)
-    except DamagedGraphError as error:
-        raise CaptionerError(f"{name}: {error}") from error
-    source = os.fspath(name if name in BUNDLED else Path(name).resolve())
-    return Captioner(os.fspath(name), checkpoint, *runtime, source=source, device=device, threads=threads)
-
-
-def require_own_model(model: "Captioner | str | os.PathLike[str] | None", feature: str) -> None:
-    """For what is built on our encoder, decoder or names. A model's name will do, before any download."""
-    name = model.name if isinstance(model, HubCaptioner) else model
-    if is_hub_name(name):
-        raise UsageError(f"{name}: {feature} needs one of captioner's own models, such as large")
-
-
-@lru_cache(UNPICKLED_MODELS_KEPT)  # a pool of processes is sent the model again with every task
-def _load_again(source: str, name: str, digest: str, device: str, threads: int | None) -> "Captioner":
-    model = load(source, device, threads=threads)
-    if model.digest != digest:
-        raise CaptionerError(f"{name} is not the model that was pickled: its files have changed since")
-    model.name = name
-    return model
 
 
 class Captioner:
     """A loaded model. Threads may share it, and it can be pickled for other processes."""
+
+    load_again: Callable[[str], "Captioner"]
+    """Set by `load`. Given the name, it opens this very model in any process."""
 
     def __init__(
         self,
@@ -86,13 +43,9 @@ class Captioner:
         encode: Encode,
         decoder: Decoder,
         *,
-        source: str | None = None,
-        device: str = "cpu",
         threads: int | None = None,
     ) -> None:
-        self.name = name
-        self._source = source or name
-        self._device, self._threads = device, threads
+        self.name, self._threads = name, threads
         self.digest = checkpoint.digest
         self.has_attention = checkpoint.decoder.has_attention
         self._encode, self._decoder = encode, decoder
@@ -105,7 +58,7 @@ class Captioner:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle says where the model is, and the process that opens it loads its own."""
-        return _load_again, (self._source, self.name, self.digest, self._device, self._threads)
+        return self.load_again, (self.name,)
 
     @property
     def threads(self) -> int:
@@ -140,9 +93,8 @@ class Captioner:
     def _try_many(self, photos: Iterable[Photo], options: Options) -> Iterator[Caption | PhotoError]:
         request = self._request(options)
         # Each worker takes a batch from file to caption, so no core waits for another's stage.
-        size = max(1, HYPOTHESES_IN_A_BATCH // max(request.width, 3))
         describe = partial(self._try_batch, request)
-        return chain.from_iterable(ordered_map(describe, batches(photos, size), self.threads))
+        return chain.from_iterable(ordered_map(describe, batches(photos, batch_size(options)), self.threads))
 
     def try_batch(self, photos: Sequence[Photo], options: Options = DEFAULTS) -> list[Caption | PhotoError]:
         """Like `try_many`, as one batch in the calling thread, for a program with workers of its own."""
@@ -150,7 +102,6 @@ class Captioner:
 
     def explain(self, photo: Photo, text: str, *, region: Sequence[float] | None = None) -> Caption:
         """Where the model looks for each word of your sentence. A word that it lacks has probability 0."""
-        require_own_model(self, "explaining a sentence")
         length = len(plain_words(text))
         if not 1 <= length <= MAX_WORDS:
             raise UsageError(f"the sentence must have from 1 to {MAX_WORDS} words, not {length}")
@@ -178,7 +129,6 @@ class Captioner:
         self, cells: np.ndarray, summaries: np.ndarray, options: Options = DEFAULTS
     ) -> list[Caption]:
         """For photos that have been through the encoder already."""
-        require_own_model(self, "describing features")
         return self._decode(cells, summaries, self._request(options), summaries)
 
     def _describe_one(self, photo: Photo, request: Request, edges: Sequence[float] | None) -> Caption:
@@ -233,47 +183,6 @@ class Captioner:
         spread = np.exp(-(((places[:, None] - places) / MERGED_SPREAD) ** 2) / 2)
         spread /= spread.sum(0)
         return spread @ maps @ spread.T
-
-
-class HubCaptioner(Captioner):
-    """Someone else's model. It gives words and their probabilities, and no attention, keywords or summary."""
-
-    def __init__(self, name: str, device: str, threads: int | None) -> None:
-        if not all(map(find_spec, ("torch", "timm", "transformers"))):
-            raise UsageError(f"{name} needs transformers. {how_to_install('hub')}")
-        snapshot = find_snapshot(name)
-        from captioner.runtime.hub_runtime import HubModel
-
-        self.name, self._source, self.digest = name, snapshot.source, snapshot.digest
-        self._device, self._threads = device, threads
-        self.has_attention, self.trained_on = False, frozenset()
-        self._model = HubModel(name, snapshot.folder, device, threads)
-
-    def caption(
-        self, photo: Photo, options: Options = DEFAULTS, *, region: Sequence[float] | None = None
-    ) -> Caption:
-        check_options(self.name, options)
-        left, top, right, bottom = Region.of((0, 0, 1, 1) if region is None else region)
-        image = open_photo(photo, math.ceil(HUB_SIDE / max(min(right - left, bottom - top), 1e-6)))
-        corner = math.floor(left * image.width), math.floor(top * image.height)
-        image = image.crop((*corner, math.ceil(right * image.width), math.ceil(bottom * image.height)))
-        best, *others = self._model.answers(image, options)
-        return as_caption(best, options, tuple(as_caption(other, options) for other in others))
-
-    def try_batch(self, photos: Sequence[Photo], options: Options = DEFAULTS) -> list[Caption | PhotoError]:
-        return list(self._try_many(photos, options))
-
-    def _try_many(self, photos: Iterable[Photo], options: Options) -> Iterator[Caption | PhotoError]:
-        """One at a time, since padding would make a caption depend on the photos beside it."""
-        check_options(self.name, options)
-
-        def outcome(photo: Photo) -> Caption | PhotoError:
-            try:
-                return self.caption(photo, options)
-            except PhotoError as error:
-                return error
-
-        return map(outcome, photos)
 
 
 def _placed(caption: Caption, region: Region) -> Caption:
