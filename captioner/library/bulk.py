@@ -8,6 +8,7 @@ from time import monotonic
 
 from captioner.library.counts import Counts, shown
 from captioner.library.ledger import Contents, Ledger
+from captioner.library.listing import KINDS
 from captioner.library.progress import Progress, progress_bar
 from captioner.library.readings import Captioned, Ended, Event, Failed, Reading, photo_name
 from captioner.library.sources import Source
@@ -92,6 +93,8 @@ class BulkJob:
         known = self.ledger.get(name)
         if self.overwrite or not (known and known.stamp and known.stamp == self.sources[name].stamp):
             return False
+        if (known.failures or known.passed_over) and set(known.lacked) - set(KINDS.values()):
+            return False  # an extra has been installed since
         if rows[self.spell(name)] < known.good_photos:
             return False
         self.counts.done += known.good_photos

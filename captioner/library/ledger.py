@@ -8,6 +8,7 @@ import json
 import os
 from dataclasses import dataclass, field
 
+from captioner.images.formats import EXTRAS
 from captioner.io.urls import Location, is_url
 
 
@@ -21,10 +22,12 @@ class Contents:
     failures: list[tuple[str, str]] = field(default_factory=list)
     """Each bad photo's name in the shard, and the cause."""
     passed_over: dict[str, int] = field(default_factory=dict)
+    lacked: list[str] = field(default_factory=list)
+    """The kinds of file whose extra was not installed."""
 
     @property
     def good_photos(self) -> int:
-        return self.photos - len(self.failures)
+        return self.photos - len(self.failures) - sum(self.passed_over.get(kind, 0) for kind in EXTRAS)
 
 
 class Ledger:

@@ -11,9 +11,11 @@ from captioner.decoding.options import Options, batch_size
 from captioner.errors import PhotoError
 from captioner.inference import Captioner
 from captioner.io.parallel import ordered_map
+from captioner.io.paths import split_suffix
 from captioner.io.urls import Location, cause_of
 from captioner.library.identity import identify
 from captioner.library.ledger import Contents
+from captioner.library.listing import KINDS
 from captioner.library.sources import REQUESTS_AT_ONCE, Source
 from captioner.library.tars import MAX_PHOTO_BYTES, TOO_LARGE, shard_photos
 from captioner.records.parquet import Change
@@ -22,6 +24,7 @@ from captioner.records.text import encode
 
 _BYTES_IN_A_BATCH = 64 << 20
 _STEPS_IN_A_BATCH = 256
+_FETCHED_AHEAD_BYTES = 16 << 20  # RAW files and videos would fill gigabytes while they wait
 
 
 class Reading(NamedTuple):
@@ -128,13 +131,19 @@ def _batches(steps: Iterator[_Photo | Event], size: int) -> Iterator[list[_Photo
 
 
 def _steps(readings: Iterable[Reading], spell: Callable[[str], str]) -> Iterator[_Photo | Event]:
-    for is_shard, group in groupby(readings, lambda reading: reading.source.is_shard):
-        if is_shard:
-            for reading in group:
-                yield from _shard_steps(reading, spell)
-        else:  # a small object takes about as long to fetch as to caption
+    for is_small, group in groupby(readings, _is_small):
+        if is_small:  # such an object takes about as long to fetch as to caption
             for steps in ordered_map(partial(_loose_steps, spell), group, REQUESTS_AT_ONCE):
                 yield from steps
+        else:
+            for each in group:
+                yield from _shard_steps(each, spell) if each.source.is_shard else _loose_steps(spell, each)
+
+
+def _is_small(reading: Reading) -> bool:
+    """In memory, where a photo on a disk is only its path."""
+    source = reading.source
+    return not source.is_shard and (source.location.is_local or source.size <= _FETCHED_AHEAD_BYTES)
 
 
 def _loose_steps(spell: Callable[[str], str], reading: Reading) -> list[_Photo | Event]:
@@ -172,14 +181,16 @@ def _shard_steps(reading: Reading, spell: Callable[[str], str]) -> Iterator[_Pho
     name, (turn, turns) = reading.name, reading.turn
     is_replaced = _is_replaced(reading)
     passed_over: Counter[str] = Counter()
-    contents, done, fault = Contents(reading.source.stamp), 0, ""
+    contents, done, fault = Contents(reading.source.stamp, lacked=sorted(set(KINDS.values()))), 0, ""
     try:
         for member, content in shard_photos(reading.source.location, passed_over):
             is_mine = contents.photos % turns == turn
             _include(contents, member, content)
-            if not is_mine:
+            if kind := KINDS.get(split_suffix(member)[1]):
+                passed_over[kind] += 1
+            elif not is_mine:
                 continue
-            if isinstance(content, str):
+            elif isinstance(content, str):
                 yield Failed(name, member, content)
             elif change := reading.need(spell(photo_name(name, member)), is_replaced):
                 yield _Photo(name, member, content, change)

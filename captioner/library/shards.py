@@ -5,22 +5,25 @@ import math
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from captioner.decoding.options import Options
 from captioner.errors import UsageError
 from captioner.inference import Captioner
 from captioner.io.parallel import batches
-from captioner.io.urls import Location
+from captioner.io.paths import name_prefix
+from captioner.io.urls import Location, is_url
 from captioner.library.bulk import BulkJob
 from captioner.library.cluster import PHOTOS_IN_A_PIECE, Cluster
 from captioner.library.counts import Counts, shown
+from captioner.library.inputs import Inputs
 from captioner.library.ledger import Ledger
 from captioner.library.patterns import SHARD_SUFFIXES
 from captioner.library.readings import Event, Reading, caption_readings
+from captioner.library.record_names import RecordNames
 from captioner.library.saved import FILE_NAME, saved_line
-from captioner.library.sources import common_base, find_sources, name_from
+from captioner.library.sources import Source, common_base, find_sources, name_from
 from captioner.library.stores import LineStore, Store, StreamStore
 from captioner.records.formats import Format
 from captioner.records.output import OutputFile, locked, open_stream
@@ -79,6 +82,8 @@ def caption_sources(
                 )
         ledger = Ledger(location, common_base(found.folders), store.exists())
         sources = {name_from(ledger.base, str(source.location)): source for source in found.sources}
+        if isinstance(store, LineStore) and not is_url(ledger.base):
+            sources = _named_as_in_a_folder(sources, store.file, Path(f"{ledger.base}/"))
         keys.update(map(spell, sources))
         if isinstance(store, LineStore):
             store.mend((lambda key: not ledger.get(source_of(key))) if ledger.was_found else None)
@@ -93,6 +98,23 @@ def caption_sources(
             )
 
         BulkJob(sources, store, ledger, spell, source_of, keywords, overwrite, counts).run(caption, progress)
+
+
+def _named_as_in_a_folder(sources: dict[str, Source], output: OutputFile, base: Path) -> dict[str, Source]:
+    """A run without the shards may share the file, and has to know a photo on a disk by the same name."""
+    loose = {
+        name: Path(source.location.path)
+        for name, source in sources.items()
+        if source.location.is_local and not source.is_shard
+    }
+    if not loose:
+        return sources
+    names = RecordNames(output, Inputs(base, base))
+    if present := next((path for path in loose.values() if path.exists()), None):
+        names.note(name_prefix(present.parent, base) + present.name)
+    prefix = cache(lambda folder: name_prefix(folder, names.folder))
+    renamed = {name: prefix(path.parent) + path.name for name, path in loose.items()}
+    return {renamed.get(name, name): source for name, source in sources.items()}
 
 
 def _source_of(sources: set[str], name: str) -> str:

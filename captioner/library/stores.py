@@ -47,18 +47,18 @@ class LineStore:
     """`save` is given the records that are replaced, before they are."""
 
     def __init__(self, file: OutputFile, save: Callable[[list[Record]], None]) -> None:
-        self._file, self._save = file, save
+        self.file, self._save = file, save
         self._replaced: list[Record] = []
 
     def exists(self) -> bool:
-        return bool(self._file.records or self._file.doubtful_end)
+        return bool(self.file.records or self.file.doubtful_end)
 
     def mend(self, is_unfinished: Callable[[str], bool] | None) -> None:
         """Drop a last line that broke off, and refuse the file if it is faulty all the same.
 
         `is_unfinished` says whether a record's shard was still being read. None if no such job wrote here.
         """
-        file, end = self._file, self._file.doubtful_end
+        file, end = self.file, self.file.doubtful_end
         last = next(reversed(file.records), "")
         if is_unfinished and end and "\n" not in end and (file.is_faulty or is_unfinished(last)):
             self._save([Record("", None, (end,))])
@@ -68,12 +68,12 @@ class LineStore:
 
     def recorded(self) -> Iterator[tuple[str, bool]]:
         # A table has no way to tell "none were found" from "none were asked for".
-        is_table = self._file.layout.name == "csv"
-        for key, record in self._file.records.items():
+        is_table = self.file.layout.name == "csv"
+        for key, record in self.file.records.items():
             yield key, bool(record.keywords) if is_table else record.keywords is not None
 
     def put(self, record: Record, change: Change) -> None:
-        file, layout = self._file, self._file.layout
+        file, layout = self.file, self.file.layout
         key = layout.key(str(record.name))
         if (old := file.records.get(key)) is None:
             file.put(key, layout.line(record), record)
@@ -91,8 +91,8 @@ class LineStore:
     def flush(self) -> None:
         self._save(self._replaced)
         self._replaced = []
-        self._file.flush()
+        self.file.flush()
 
     def finish(self) -> None:
         self.flush()
-        self._file.finish()
+        self.file.finish()

@@ -169,8 +169,11 @@ class ParquetOutput:
                 del seen[group]
             return first
 
-        for batch in self._batches(files):
-            yield batch.filter([not name or is_first(name) for name in batch["file_name"].to_pylist()])
+        for file in files:
+            for batch in self._batches([file]):
+                firsts = [not name or is_first(name) for name in batch["file_name"].to_pylist()]
+                # A repeat within the output itself is a row that a person added.
+                yield batch if file is self._location else batch.filter(firsts)
 
     def _joint_schema(self, files: list[Location]) -> Any:
         """The first file to have a column decides its type."""

@@ -9,7 +9,7 @@ import threading
 from collections import Counter
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
-from itertools import count
+from itertools import count, permutations
 from pathlib import Path
 
 import fsspec
@@ -24,8 +24,9 @@ from shard_helpers import ShardModel, expected, numbered, picture, rows, shard, 
 
 import captioner
 from captioner.errors import PhotoError
+from captioner.images.formats import NOT_INSTALLED
 from captioner.io.urls import Location, without_secrets
-from captioner.library import bulk, tars
+from captioner.library import bulk, readings, tars
 from captioner.records import parquet, read_records
 
 OUTPUTS = ["out.parquet", "out.jsonl", "out.csv", "out.json", "out.tsv"]
@@ -421,3 +422,90 @@ def test_credentials_in_a_url_reach_the_server_and_nothing_else(caption):
 )
 def test_an_at_sign_in_a_name_is_not_a_login(url):
     assert without_secrets(url) == url
+
+
+@pytest.mark.parametrize("name", ["a.tar", "a.tar.gz", "a.tar.zst"])
+def test_a_shard_with_no_members_is_whole(caption, name):
+    empty = tar_bytes({}, "w:gz" if name.endswith("gz") else "w")
+    Path(name).write_bytes(pyarrow.compress(empty, "zstd", asbytes=True) if name.endswith("zst") else empty)
+    assert caption(f"{name} --output out.parquet").err.startswith("0 captioned, 0 already done, 0 failed")
+
+
+def test_a_download_that_was_given_its_full_size_beforehand_is_not_taken_for_whole(caption):
+    Path("a.tar").write_bytes(tar_bytes(numbered(1, 2))[:1024] + bytes(5 << 20))
+    assert "a.tar: the shard goes on as zeros" in caption("a.tar --output out.parquet", 1).err
+    assert rows("out.parquet") == expected("a.tar/", 1)
+
+
+@pytest.mark.parametrize("root", ["", "./", ".cache/photos/"])
+def test_a_tar_of_a_folder_has_the_folders_photos(caption, root):
+    others = ["a.png_original", "a.png~", "b.png.part", "GX01.THM", "._a.png", ".thumbnails/a.png"]
+    for name in ["A.PNG", "a.png", "bare", "sub/b.png", *others]:
+        Path("photos", name).parent.mkdir(parents=True, exist_ok=True)
+        Path("photos", name).write_bytes(picture(len(name)))
+    for name in ("linked.png", "sub/linked.png"):
+        os.link("photos/a.png", f"photos/{name}")
+    with tarfile.open("a.tar", "w", format=tarfile.PAX_FORMAT) as archive:
+        archive.add("photos", root or ".")
+    Path("a.tar.zst").write_bytes(pyarrow.compress(Path("a.tar").read_bytes(), "zstd", asbytes=True))
+    lines = caption("photos").out.splitlines()
+    assert len(lines) == 6
+    for name in ("a.tar", "a.tar.zst"):
+        prefix = f"{name}/{root.removeprefix('./')}"
+        assert sorted(caption(name).out.splitlines()) == [prefix + line for line in lines]
+
+
+def test_a_live_photo_at_a_url_has_one_record_as_in_a_folder(caption, memory):
+    memory.pipe({"/b/1.JPG": picture(1), "/b/1.MOV": picture(2)})
+    assert caption("memory://b").out == "1.JPG\tA café 1.\n"
+
+
+@pytest.mark.parametrize("is_copied", [False, True])
+def test_an_extra_that_is_installed_later_adds_its_files_and_keeps_corrections(
+    caption, monkeypatch, is_copied
+):
+    shard("a.tar", {"001.mp4": 1, "002.png": 2})
+    with monkeypatch.context() as patch:
+        patch.setitem(NOT_INSTALLED, ".mp4", "video")
+        for _ in range(2):
+            assert "1 passed over (1 video)" in caption("a.tar --output out.jsonl").err
+    Path("out.jsonl").write_bytes(Path("out.jsonl").read_bytes().replace("A café".encode(), b"Mine"))
+    if is_copied:
+        os.utime("a.tar", (1, 1))
+    monkeypatch.delitem(NOT_INSTALLED, ".mp4", raising=False)
+    monkeypatch.setattr(tars, "PHOTO_SUFFIXES", {".mp4", ".png"})
+    caption("a.tar --output out.jsonl")
+    assert records("out.jsonl") == [("a.tar/002.png", "Mine 2."), ("a.tar/001.mp4", "A café 1.")]
+
+
+@pytest.mark.parametrize("output", ["out.jsonl", "photos/out.csv", "elsewhere/out.jsonl"])
+@pytest.mark.parametrize("runs", list(permutations(["photos", "shards", "photos shards"])), ids=str)
+def test_a_folder_and_shards_share_a_file_in_any_order(caption, output, runs):
+    photos("photos/001.png")
+    shard("shards/a.tar", numbered(2))
+    Path("elsewhere").mkdir()
+    for paths in runs:
+        caption(f"{paths} --output {output}")
+    assert sorted(text for _, text in written(output)) == ["A café 1.", "A café 2."]
+
+
+def test_large_photos_at_a_url_are_not_fetched_far_ahead(caption, memory, model, monkeypatch):
+    memory.pipe({f"/b/{name}": picture(number) for name, number in numbered(*range(1, 21)).items()})
+    monkeypatch.setattr(readings, "_FETCHED_AHEAD_BYTES", 1)
+    monkeypatch.setattr(readings, "_BYTES_IN_A_BATCH", 1)
+    fetch, ahead = readings._fetched, []
+    monkeypatch.setattr(
+        readings, "_fetched", lambda at: ahead.append(len(ahead) - len(model.seen)) or fetch(at)
+    )
+    caption("memory://b")
+    assert len(ahead) == 20 and max(ahead) <= 2
+
+
+def test_a_second_row_that_a_person_gave_a_photo_stays(caption):
+    shard("data/a.tar", numbered(1))
+    caption("data --output out.parquet")
+    table = pandas.read_parquet("out.parquet")
+    pandas.concat([table, table.assign(text="Mine.")], ignore_index=True).to_parquet("out.parquet")
+    shard("data/b.tar", numbered(2))
+    caption("data --output out.parquet")
+    assert [text for _, text in rows("out.parquet")] == ["A café 1.", "Mine.", "A café 2."]
