@@ -52,10 +52,12 @@ class Location:
 
     system: "AbstractFileSystem"
     path: str
+    root: str = ""
+    """The URL of the archive or server, where the file system's own paths do not say which."""
 
     @classmethod
     def of(cls, given: Path | str) -> "Location":
-        import fsspec  # slow to import, and a local folder does not need it
+        import fsspec.archive  # slow to import, and a local folder does not need it
 
         if isinstance(given, Path):
             return cls(fsspec.filesystem("file", auto_mkdir=True), given.absolute().as_posix())
@@ -71,9 +73,16 @@ class Location:
         except Exception as error:  # each file system has errors of its own
             raise UsageError(f"{shown}: {cause_of(error)}") from None
         system.invalidate_cache()  # fsspec keeps its listings for the life of the program
-        return cls(system, path)
+        if isinstance(system, fsspec.archive.AbstractArchiveFileSystem) and "::" in given:
+            outer = given.partition("::")[2]
+            archive = cls.of(outer if is_url(outer) else Path(outer))
+            return cls(system, path, f"{protocol}::{'file://' if archive.is_local else ''}{archive}")
+        server = [str(system.storage_options.get(part) or "") for part in ("host", "port")]
+        return cls(system, path, f"{protocol}://{':'.join(filter(None, server))}" if server[0] else "")
 
     def __repr__(self) -> str:
+        if self.root:
+            return f"{self.root}/{self.path.lstrip('/')}"
         return self.path if self.is_local else without_secrets(self.system.unstrip_protocol(self.path))
 
     @property

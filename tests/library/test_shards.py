@@ -6,6 +6,7 @@ import shutil
 import sys
 import tarfile
 import threading
+import zipfile
 from collections import Counter
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -17,6 +18,7 @@ import pandas
 import pyarrow
 import pyarrow.parquet
 import pytest
+from fsspec.utils import infer_storage_options
 from hypothesis import given
 from hypothesis import strategies as st
 from library_helpers import photos, records, saved
@@ -509,3 +511,34 @@ def test_a_second_row_that_a_person_gave_a_photo_stays(caption):
     shard("data/b.tar", numbered(2))
     caption("data --output out.parquet")
     assert [text for _, text in rows("out.parquet")] == ["A café 1.", "Mine.", "A café 2."]
+
+
+class Hosts(type(fsspec.filesystem("memory"))):
+    """As with ftp:// and sftp://, the server is an argument and no part of a path."""
+
+    protocol = "hosts"
+
+    def __init__(self, host):
+        super().__init__(host=host)
+        self.store = {}
+        self.pipe("/d/001.png", picture(int(host)))
+
+    @classmethod
+    def _strip_protocol(cls, path):
+        return infer_storage_options(path)["path"]
+
+    @staticmethod
+    def _get_kwargs_from_urls(path):
+        return {"host": infer_storage_options(path)["host"]}
+
+
+@pytest.mark.parametrize("url", ["zip://*::{}.zip", "hosts://{}/d"])
+@pytest.mark.parametrize("runs", [["1 2"], ["1", "2", "2 1"]])
+def test_two_archives_or_servers_with_the_same_names_are_told_apart(caption, url, runs):
+    fsspec.register_implementation("hosts", Hosts, clobber=True)
+    for number in (1, 2):
+        with zipfile.ZipFile(f"{number}.zip", "w") as archive:
+            archive.writestr("d/001.png", picture(number))
+    for run in runs:
+        caption(f"{' '.join(map(url.format, run.split()))} --output out.parquet")
+    assert [text for _, text in rows("out.parquet")] == ["A café 1.", "A café 2."]
