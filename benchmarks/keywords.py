@@ -50,7 +50,7 @@ def main() -> None:
     )
     arguments = parser.parse_args()
     things, model = read_things(arguments.things, arguments.split), captioner.load(arguments.model)
-    with patch("captioner.inference.keywords", wraps=keywords) as watched:
+    with patch("captioner.inference.model.keywords", wraps=keywords) as watched:
         began = time.process_time()
         found = [caption.keywords for caption in model.caption_many(thing.path for thing in things)]
         whole = time.process_time() - began

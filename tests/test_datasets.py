@@ -292,3 +292,12 @@ def test_two_photos_that_differ_only_in_how_an_accent_is_stored_stay_apart(tmp_p
         pytest.skip("this disk takes them for one name")
     found = {example.path.name: example.captions for example in read_dataset(tmp_path).examples}
     assert found == {names[0]: ("One",), names[1]: ("Two",)}
+
+
+def test_a_raw_file_and_its_jpeg_are_in_one_split(tmp_path):
+    rows = (f"{number}.{suffix},A cat." for number in range(100) for suffix in ("JPG", "CR3"))
+    (tmp_path / "captions.csv").write_text("\n".join(["file_name,text", *rows]))
+    dataset = read_dataset(tmp_path / "captions.csv")
+    for split in ("train", "val", "test"):
+        names = [example.name for example in dataset.split(split)]
+        assert len(names) == 2 * len({name.split(".")[0] for name in names}) > 0

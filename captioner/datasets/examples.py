@@ -10,6 +10,8 @@ from pathlib import Path
 
 from captioner.errors import PhotoError, UsageError
 from captioner.images import picture_digest
+from captioner.images.formats import RAW_SUFFIXES
+from captioner.io.paths import split_suffix
 from captioner.records.names import coco_id
 from captioner.records.text import single_spaced
 
@@ -127,7 +129,13 @@ def make_splits(examples: Sequence[Example]) -> dict[str, list[Example]]:
 
     Only in a set so small that a split would be empty is a photo moved, to train first and then to val.
     """
-    draws = {example.name: _number(example.name) / 2**63 for example in examples}
+    parts = {example.name: split_suffix(example.name) for example in examples}
+    stills = {stem: name for name, (stem, suffix) in sorted(parts.items()) if suffix not in RAW_SUFFIXES}
+    # A RAW file is the same shot as its JPEG, so it goes where that goes.
+    leaders = {
+        name: stills.get(stem, name) for name, (stem, suffix) in parts.items() if suffix in RAW_SUFFIXES
+    }
+    draws = {name: _number(leaders.get(name, name)) / 2**63 for name in parts}
     ranked = sorted(draws, key=draws.__getitem__)
     val = max(1, sum(draw < HELD_OUT_SHARE for draw in draws.values()))
     test = max(1, sum(draw >= 1 - HELD_OUT_SHARE for draw in draws.values()))

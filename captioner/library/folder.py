@@ -11,7 +11,7 @@ from captioner.errors import UsageError
 from captioner.images import PHOTO_SUFFIXES
 from captioner.inference import DEFAULTS, Captioner, load, require_own_model
 from captioner.io.paths import split_suffix
-from captioner.io.urls import path_or_url, without_secrets
+from captioner.io.urls import Location, is_url, path_or_url, without_secrets
 from captioner.library.attention import AttentionPictures
 from captioner.library.catalogue import Catalogue
 from captioner.library.choice import Chooser
@@ -21,6 +21,7 @@ from captioner.library.finished import FinishedPhotos
 from captioner.library.inputs import Inputs, find_inputs
 from captioner.library.job import Job, Model
 from captioner.library.keeper import Keeper
+from captioner.library.ledger import Ledger, note_name
 from captioner.library.lookup import SidecarLookup
 from captioner.library.moves import Fetcher, Tracker
 from captioner.library.patterns import expanded, is_shard
@@ -171,15 +172,23 @@ def _photos_on_disk(
     shards = [path for path in paths if is_shard(path.name) and not path.is_dir()]
     # `photos/*` may bring in a backup, and the photos beside it should still get their sidecars.
     is_local = len(paths) == len(given) and (not shards or (writes_beside and shards != paths))
-    if layout and is_local and not isinstance(output, str):
+    if layout and is_local and not isinstance(output, str) and not _names_photos_at_a_url(output):
         inputs = find_inputs(paths, shard, output)
         if not inputs.has_folder_of_shards or (writes_beside and inputs.names):
             return inputs
     if writes_beside:
         raise UsageError(
-            "--sidecar, --attention and --template do not go with shards, URLs or parquet; leave them out"
+            "--sidecar, --attention and --template do not go with shards, URLs or parquet, nor with an"
+            " output that holds photos from a URL; leave them out"
         )
     return None
+
+
+def _names_photos_at_a_url(output: Path | None) -> bool:
+    """Then `1.jpg` in it is not the `1.jpg` on this disk, and only the job for shards tells them apart."""
+    if not (output and output.is_file() and output.with_name(note_name(output.name)).exists()):
+        return False
+    return is_url(Ledger(Location.of(output.resolve()), "", has_records=output.stat().st_size > 0).base)
 
 
 def _ray_address(ray: bool | str, device: str) -> str | None:

@@ -30,11 +30,15 @@ class Contents:
         return self.photos - len(self.failures) - sum(self.passed_over.get(kind, 0) for kind in EXTRAS)
 
 
+def note_name(output: str) -> str:
+    return f".{output}.sources"
+
+
 class Ledger:
     def __init__(self, output: Location | None, base: str, has_records: bool) -> None:
         self.base = base
         """The folder from which sources are named."""
-        self._note = output and output.beside(f".{output.name}.sources")
+        self._note = output and output.beside(note_name(output.name))
         self._contents: dict[str, Contents] = {}
         self._saved = False
         self.was_found = False

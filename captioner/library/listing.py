@@ -31,7 +31,7 @@ KINDS = NOT_INSTALLED
 _COPIES = (".lrv", ".thm", ".gpr")
 CLIPS_BY_STILL = {".heic": (".mov", ".mp4"), ".jpg": (".mov",), ".jpeg": (".mov",)}
 # Backups and unfinished downloads would pass for photos, and the rest are too many to open.
-_NEVER_OPENED = (*KINDS, *_COPIES, ".aae", ".json", ".bak", ".crdownload", ".part", "_original", "~")
+NEVER_OPENED = (*KINDS, *_COPIES, ".aae", ".json", ".bak", ".crdownload", ".part", "_original", "~")
 
 
 @dataclass
@@ -55,7 +55,7 @@ def is_photo(entry: os.DirEntry[str]) -> bool:
     suffix = split_suffix(entry.name)[1]
     if suffix in PHOTO_SUFFIXES:
         return True
-    if suffix in SIDECAR_SUFFIXES or entry.name.lower().endswith(_NEVER_OPENED) or not os.path.isfile(entry):  # noqa: PTH113
+    if suffix in SIDECAR_SUFFIXES or entry.name.lower().endswith(NEVER_OPENED) or not os.path.isfile(entry):  # noqa: PTH113
         return False
     found = photo_format(entry.path)
     # Many other formats are TIFFs too, in which Pillow would find only a thumbnail, or are MP4s.
@@ -73,7 +73,7 @@ def precedence(name: str, kind: str) -> int:
     return 1 if kind != "xmp" else -1 if suffix == ".dng" else -2
 
 
-def _live_clips(names: list[str]) -> set[str]:
+def live_clips(names: list[str]) -> set[str]:
     """An iPhone's Live Photo is a still and, under the same stem, the seconds around it."""
     split = [split_suffix(name) for name in names]
     clips = {(stem, clip) for stem, suffix in split for clip in CLIPS_BY_STILL.get(suffix, ())}
@@ -106,7 +106,7 @@ def walk(root: Path) -> Listing:
                 waiting.appendleft((Path(entry), f"{prefix}{entry.name}/"))
             else:
                 (photos if is_photo(entry) else others).append(entry.name)
-        clips = _live_clips(photos)
+        clips = live_clips(photos)
         listing.photos += [prefix + name for name in photos if name not in clips]
         unrelated = without_sidecars(others, photos)
         listing.others += [prefix + name for name in (*unrelated, *clips)]

@@ -15,7 +15,7 @@ from captioner.io.parallel import ordered_map
 from captioner.io.paths import split_suffix
 from captioner.io.urls import Location, cause_of
 from captioner.library.inputs import in_shard
-from captioner.library.listing import KINDS, SIDECAR_SUFFIXES, _live_clips, is_ignored, walk, without_sidecars
+from captioner.library.listing import KINDS, SIDECAR_SUFFIXES, is_ignored, live_clips, walk, without_sidecars
 from captioner.library.patterns import is_shard
 from captioner.records.formats import FORMATS_BY_SUFFIX
 
@@ -117,7 +117,7 @@ def _listed(location: Location, alone: bool) -> tuple[str, dict[str, Any], list[
         if name.rpartition("/")[2] and not any(map(is_ignored, name.split("/")))
     }
     photos = [name for name in files if split_suffix(name)[1] in PHOTO_SUFFIXES]
-    return str(location.at(root)).rstrip("/"), files, sorted({*photos} - _live_clips(photos)), []
+    return str(location.at(root)).rstrip("/"), files, sorted({*photos} - live_clips(photos)), []
 
 
 def _is_there(location: Location) -> bool:

@@ -14,7 +14,7 @@ from captioner.images import PHOTO_SUFFIXES
 from captioner.images.formats import read_header
 from captioner.io.paths import split_suffix
 from captioner.io.urls import Location, cause_of
-from captioner.library.listing import _NEVER_OPENED, KINDS, SIDECAR_SUFFIXES, is_ignored
+from captioner.library.listing import KINDS, NEVER_OPENED, SIDECAR_SUFFIXES, is_ignored
 from captioner.records.parquet import require_pyarrow
 
 MAX_PHOTO_BYTES = 256 << 20
@@ -24,7 +24,7 @@ TOO_LARGE = f"larger than the limit of {MAX_PHOTO_BYTES >> 20} MB for a photo in
 _MAX_HEADER_BYTES = 1 << 20
 _LONG_HEADERS = (b"L", b"K", b"x", b"X", b"g")  # GNU's and POSIX's, which tarfile reads into memory
 _MAX_ZEROS = 4 << 20  # far more than any writer pads with
-_NOT_PHOTOS = (*_NEVER_OPENED, *SIDECAR_SUFFIXES, ".cls", ".npy", ".npz", ".pth")  # the last are WebDataset's
+_NOT_PHOTOS = (*NEVER_OPENED, *SIDECAR_SUFFIXES, ".cls", ".npy", ".npz", ".pth")  # the last are WebDataset's
 _CUT_OFF = "the shard is cut off"
 
 

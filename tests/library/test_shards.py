@@ -542,3 +542,14 @@ def test_two_archives_or_servers_with_the_same_names_are_told_apart(caption, url
     for run in runs:
         caption(f"{' '.join(map(url.format, run.split()))} --output out.parquet")
     assert [text for _, text in rows("out.parquet")] == ["A café 1.", "A café 2."]
+
+
+@pytest.mark.parametrize("output", OUTPUTS)
+def test_a_photo_on_disk_is_not_taken_for_its_namesake_at_a_url(caption, memory, output):
+    memory.pipe("/bucket/1.png", picture(1))
+    Path("local").mkdir()
+    Path("local/1.png").write_bytes(picture(2))
+    for source in ("memory://bucket", "local", "local"):
+        caption(f"{source} --output {output}")
+    names, texts = zip(*written(output), strict=True)
+    assert len(set(names)) == len(set(texts)) == len(names) == 2
