@@ -7,6 +7,7 @@ needs no request, and no picture has an address that another visitor could open.
 import base64
 import io
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -52,8 +53,9 @@ def explain(model: "Captioner", photo: Path, sentence: str) -> Answer:
     }
 
 
-def animate(model: "Captioner", photo: Path, sentence: str, region: Edges) -> bytes:
-    caption = model.explain(photo, sentence, region=region)
+def animate(model: "Captioner", photo: Path, sentence: str, region: Edges, unsure: bool) -> bytes:
+    # An explained sentence is not held to the model's threshold, so the page says what it showed.
+    caption = replace(model.explain(photo, sentence, region=region), unsure=unsure)
     return overlay.animation(open_photo(photo, overlay.FRAME_SIDE), caption)
 
 

@@ -40,6 +40,7 @@ class Question(BaseModel):
     beam: int = Field(Options.beam, ge=1, le=WIDEST_BEAM)
     prefix: Text = ""
     sentence: str = ""
+    unsure: bool = False
     region: tuple[float, float, float, float] | None = None
 
 
@@ -98,7 +99,8 @@ def question_routes(models: Models, folder: Path, turns: Turns) -> APIRouter:
     async def animate(asked: Question) -> Response:
         model = models.captioner(asked.model)
         with claimed(folder, asked.path, asked.name) as photo:
-            content = await turns.take(answers.animate, model, photo, asked.sentence, asked.region)
+            shown = asked.sentence, asked.region, asked.unsure
+            content = await turns.take(answers.animate, model, photo, *shown)
         return Response(content, media_type="image/gif")
 
     @router.post("/batch")

@@ -247,3 +247,119 @@ def test_two_tabs_share_one_batch(batch, demo):
     open_tab(other, "Batch")
     caption_box(other, "blue.jpg").fill("From the other tab.")
     expect(caption_box(batch, "blue.jpg")).to_have_value("From the other tab.")
+
+
+def test_a_second_tab_leaves_photos_to_the_one_that_has_their_files(visit, proxy, folder):
+    page = visit(proxy.address)
+    refuse_to_store_files(page)
+    sent = []
+    proxy.holds = lambda path, body: path.endswith("/batch") and not sent.append(path)
+    early = page.context.new_page()
+    early.goto(f"{proxy.address}#batch")
+    expect(early.locator("#model")).to_have_value("transformer")
+    add(page, [folder / "green.jpg", folder / "blue.jpg"], "0 of 2 captioned")
+    expect(early.locator("#counts")).to_have_text("0 of 2 captioned")
+    late = page.context.new_page()
+    late.goto(f"{proxy.address}#batch")
+    expect(late.locator("#counts")).to_have_text("0 of 2 captioned, 2 failed")
+    proxy.release.set()
+    for tab in (page, early, late):
+        expect(tab.locator("#counts")).to_have_text("2 of 2 captioned")
+    assert len(sent) == 1
+
+
+def refuse_to_store_files(page):
+    """As when the browser is out of space, or has not yet come to them."""
+    page.evaluate(
+        """() => {
+            const { put } = IDBObjectStore.prototype;
+            IDBObjectStore.prototype.put = function (...entry) {
+                if (this.name !== "files") return put.apply(this, entry);
+            };
+        }"""
+    )
+
+
+def test_another_tab_goes_on_with_the_photos_of_one_that_was_left(visit, proxy, folder):
+    page = visit(proxy.address)
+    proxy.holds = lambda path, body: path.endswith("/batch")
+    other = page.context.new_page()
+    other.goto(f"{proxy.address}#batch")
+    expect(other.locator("#model")).to_have_value("transformer")
+    with page.expect_request("**/batch"):
+        add(page, [folder / "green.jpg"], "0 of 1 captioned")
+    page.goto(f"{proxy.address}page/static/icon.svg")
+    proxy.release.set()
+    expect(other.locator("#counts")).to_have_text("1 of 1 captioned")
+
+
+def test_enter_passes_over_cards_without_a_caption_and_removes_none(visit, proxy, folder, tmp_path):
+    page = visit(proxy.address)
+    photos = [folder / name for name in ("green.jpg", "empty.jpg", "blue.jpg")]
+    add(page, photos, "2 of 3 captioned, 1 failed")
+    proxy.holds = lambda path, body: path.endswith("/batch")
+    add(page, [folder / "white.jpg", folder / "blank.png"], "2 of 5 captioned, 1 failed")
+    caption_box(page, "green.jpg").press("Enter")
+    expect(caption_box(page, "blue.jpg")).to_be_focused()
+    for _ in range(3):
+        page.keyboard.press("Enter")
+    page.keyboard.press("Shift+Enter")
+    expect(caption_box(page, "green.jpg")).to_be_focused()
+    button(page, "Remove blue.jpg").press("Enter")
+    button(page, "Remove").press("Enter")
+    expect(page.locator("#counts")).to_have_text("1 of 4 captioned, 1 failed")
+    page.keyboard.press("Enter")
+    proxy.release.set()
+    expect(page.locator("#counts")).to_have_text("3 of 4 captioned, 1 unsure, 1 failed")
+
+
+def test_enter_held_down_accepts_one_caption(batch):
+    caption_box(batch, "blank.png").focus()
+    for _ in range(3):
+        batch.keyboard.down("Enter")
+    batch.keyboard.up("Enter")
+    expect(button(batch, "Checked 1")).to_be_visible()
+    expect(caption_box(batch, "blue.jpg")).to_have_value(BLUE)
+
+
+def test_the_chosen_model_outlasts_a_reload_and_replaces_captions_only_if_asked(page, folder):
+    def author(name):
+        return page.locator(".card", has_text=name).locator(".standing .score")
+
+    photos = [folder / "green.jpg", folder / "blue.jpg"]
+    add(page, photos, "2 of 2 captioned")
+    caption_box(page, "blue.jpg").press("Enter")
+    page.locator("#model").select_option("lstm")
+    add(page, [folder / "white.jpg"], "3 of 3 captioned")
+    expect(author("white.jpg")).to_have_attribute("title", "Confidence of lstm")
+    page.reload()
+    expect(page.locator("#model")).to_have_value("lstm")
+    for answer, model in [("Cancel", "transformer"), ("Replace", "lstm")]:
+        page.set_input_files("#photos-file", photos)
+        expect(page.get_by_role("dialog")).to_contain_text("1 unchecked caption")
+        button(page, answer).click()
+        expect(page.locator("#messages")).to_contain_text("2 photos" if answer == "Cancel" else "1 photo ")
+        expect(author("green.jpg")).to_have_attribute("title", f"Confidence of {model}")
+    expect(author("blue.jpg")).to_have_attribute("title", "Confidence of transformer")
+
+
+def test_photos_that_are_added_while_a_model_loads_wait_for_it(page, demo, folder):
+    open_tab(page, "Batch")
+    page.locator("#model").select_option("large")
+    button(page, "Download").click()
+    add(page, [folder / "green.jpg"], "0 of 1 captioned")
+    demo.models.hub["large", "captions"].finish.set()
+    expect(page.locator(".standing .score")).to_have_attribute("title", "Confidence of large")
+
+
+def test_new_photos_are_not_hidden_by_a_search_or_a_filter(batch, tmp_path):
+    button(batch, "Unsure 1").click()
+    batch.get_by_label("Search the batch").fill("black")
+    add(batch, [ball_photo(tmp_path / "new.jpg")], "5 of 6 captioned, 1 unsure, 1 failed")
+    expect(caption_box(batch, "new.jpg")).to_be_visible()
+
+
+def test_a_word_is_found_in_a_caption_that_has_no_spaces(batch):
+    caption_box(batch, "green.jpg").fill("黒い猫が寝ている")
+    batch.get_by_label("Search the batch").fill("猫")
+    expect(names(batch)).to_have_text(["green.jpg"])

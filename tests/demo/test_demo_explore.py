@@ -4,6 +4,7 @@ import io
 import os
 import shutil
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -11,8 +12,9 @@ from ball_captioner import BALL, BallCaptioner, ball_photo
 from demo_helpers import MARKUP, button, download, expect, launch, only_chromium, open_tab, saved_by, show
 from PIL import Image, ImageDraw
 
-from captioner.demo import answers
+from captioner import overlay
 from captioner.demo.uploads import MAX_UPLOAD_BYTES
+from captioner.images import open_photo
 
 
 def light_at(page, x, y):
@@ -41,8 +43,9 @@ def prefix_box(page):
     return page.get_by_label("Start the caption with")
 
 
-def gif_of(path, sentence, region=None):
-    return answers.animate(BallCaptioner("any"), path, sentence, region)
+def gif_of(path, sentence, unsure=False):
+    caption = replace(BallCaptioner("any").explain(path, sentence), unsure=unsure)
+    return overlay.animation(open_photo(path, overlay.FRAME_SIDE), caption)
 
 
 def test_choosing_words_moves_the_heat_without_asking_the_server(ball):
@@ -163,10 +166,21 @@ def test_the_gif_follows_what_was_just_typed_or_chosen(visit, proxy, tmp_path):
     assert content == gif_of(blue, "a red ball on the blue ground")
 
 
+def test_the_gif_of_an_unsure_caption_says_so(page, demo, tmp_path, monkeypatch):
+    model, photo = demo.models.first, ball_photo(tmp_path / "ball.jpg")
+    sure = model.caption
+    monkeypatch.setattr(model, "caption", lambda *given, **named: replace(sure(*given, **named), unsure=True))
+    show(page, photo, "green")
+    assert download(page, "Download GIF")[1] == gif_of(photo, "a red ball on the green ground", unsure=True)
+
+
 def test_a_prefix_is_marked_as_the_visitors_and_goes_with_its_photo(ball, tmp_path):
     prefix_box(ball).fill(MARKUP)
     prefix_box(ball).press("Enter")
     expect(ball.locator("#explore .sentence")).to_contain_text(MARKUP)
+    prefix_box(ball).fill("黒い猫")
+    prefix_box(ball).press("Enter")
+    expect(ball.locator("#explore .verdict")).to_contain_text("You wrote “黒い猫”")
     prefix_box(ball).fill("look at")
     prefix_box(ball).press("Enter")
     expect(ball.locator("#explore .word.typed")).to_have_text(["look", "at"])

@@ -19,6 +19,18 @@ def photos(tmp_path):
     return [ball_photo(tmp_path / f"{colour}.jpg", colour) for colour in ("green", "blue", "white")]
 
 
+def wait_for_the_stored_copy(page):
+    page.evaluate(
+        """async () => {
+            for (let tries = 0; tries < 200; tries++) {
+                if ((await navigator.serviceWorker.getRegistration("."))?.active) return;
+                await new Promise((resolve) => setTimeout(resolve, 100));
+            }
+            throw new Error("the page was not stored");
+        }"""
+    )
+
+
 def test_a_file_that_cannot_be_sent_is_counted_and_can_be_retried(visit, proxy, photos):
     page = visit(proxy.address)
     proxy.drops = lambda path, body: b"blue.jpg" in body or b"white.jpg" in body
@@ -94,7 +106,7 @@ def test_work_goes_on_through_a_restart_with_one_login(visit, photos):
         expect(page.locator("#explore .candidate")).to_have_count(5)
 
         open_tab(page, "Batch")
-        page.evaluate("navigator.serviceWorker.ready.then(() => {})")
+        wait_for_the_stored_copy(page)
         demo.close()
         page.reload()
         caption_box(page, "blue.jpg").fill("Written with no server.")
@@ -113,3 +125,16 @@ def test_the_page_and_the_endpoint_work_under_a_root_path(visit, photos, strip):
         add(page, photos, "3 of 3 captioned")
         client = Client(address, verbose=False, analytics_enabled=False)
         assert "blue" in client.predict(handle_file(photos[1]), api_name="/caption")[0]
+
+
+def test_captions_stay_through_a_reload_and_the_same_photos_while_the_server_is_down(visit, photos):
+    with Demo(GRADIO_ROOT_PATH="/captions") as demo:
+        page = visit(f"{demo.address}captions")  # without the slash, which the stored copy has
+        add(page, photos[:2], "2 of 2 captioned")
+        wait_for_the_stored_copy(page)
+        demo.close()
+        page.reload()
+        add(page, photos, "2 of 3 captioned")
+        expect(page.locator("#messages")).to_contain_text("2 photos already in the batch")
+        demo.start()
+        expect(page.locator("#counts")).to_have_text("3 of 3 captioned")

@@ -1,7 +1,7 @@
 // Joins the parts of the page.
 
 import { addPhotos } from "./batch/adding.js";
-import { startReview } from "./batch/review.js";
+import { showAll, startReview } from "./batch/review.js";
 import { byId } from "./elements.js";
 import { refreshOpenPane, showPhoto } from "./explore/panes.js";
 import { warn, withdraw } from "./messages.js";
@@ -19,8 +19,10 @@ onModelChange(refreshOpenPane);
 onPhotos(async ({ photos, others }) => {
   withdraw("photo");
   if (photos.length > 1) openTab("batch");
-  if (currentTab() === "batch") await addPhotos(photos, others);
-  else if (photos[0]?.file) showPhoto(photos[0].file);
+  if (currentTab() === "batch") {
+    showAll(); // a search or a filter would hide the new photos
+    await addPhotos(photos, others);
+  } else if (photos[0]?.file) showPhoto(photos[0].file);
   else warn("photo", "That holds no photo.");
 });
 

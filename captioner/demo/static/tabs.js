@@ -16,7 +16,8 @@ export function openTab(name) {
     tab.tabIndex = isOpen ? 0 : -1;
     byId(names[index]).hidden = !isOpen;
   });
-  history.replaceState(null, "", `${location.pathname}${location.search}#${name}`);
+  // A proxy's prefix may have been typed without its last slash, and the stored copy of the page has one.
+  history.replaceState(history.state, "", `./${location.search}#${name}`);
   listener();
 }
 

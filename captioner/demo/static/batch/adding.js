@@ -1,8 +1,8 @@
 // Adding photos to the batch.
 
-import { counted, number } from "../elements.js";
+import { confirmed, counted, number } from "../elements.js";
 import { warn, withdraw } from "../messages.js";
-import { chosenModel } from "../models.js";
+import { wantedModel } from "../models.js";
 import { settings, splitSuffix } from "../settings.js";
 import { isChecked, items, put, restored } from "./items.js";
 import { filesAtHand, storeFiles } from "./storage.js";
@@ -32,20 +32,25 @@ export async function addPhotos(photos, others) {
   if (photos.some(({ name }) => name.includes("/"))) photos.sort((one, other) => (one.name < other.name ? -1 : 1));
   const ids = await Promise.all(photos.map(identity));
   await restored;
+  const model = wantedModel();
+  const isOtherModels = (item) => model && item?.result && item.model !== model && !isChecked(item);
+  const repeated = new Set(ids.filter((id) => isOtherModels(items.get(id)))).size;
+  const question = `Another model wrote ${counted(repeated, "unchecked caption")} for these photos. Let ${model} caption them again?`;
+  const mayReplace = repeated > 0 && (await confirmed(question, "Replace"));
   if (new Set([...items.keys(), ...ids]).size > settings.most) return refuse();
 
   const taken = new Set([...items.values()].map(({ name }) => folded(name)));
   const changed = new Map();
   let place = Math.max(0, ...[...items.values()].map((item) => item.place));
   photos.forEach(({ name, file }, index) => {
-    const [id, model] = [ids[index], chosenModel()];
+    const id = ids[index];
     const known = changed.get(id) ?? items.get(id);
     if (file) filesAtHand.set(id, file);
     if (!known) {
       const isRenamed = taken.has(folded(name));
       changed.set(id, { id, place: ++place, name: isRenamed ? distinctName(name, id) : name, isRenamed, model });
       taken.add(folded(name));
-    } else if (!known.result || (known.model !== model && !isChecked(known))) {
+    } else if (!known.result || (mayReplace && isOtherModels(known))) {
       changed.set(id, { ...known, model, result: undefined, error: undefined });
     }
   });

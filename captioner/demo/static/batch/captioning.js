@@ -1,9 +1,9 @@
 // Sends the waiting photos to the server, a group at a time on each of a few connections.
 
 import { NotLoaded, ask } from "../connection.js";
-import { chosenModel, server } from "../models.js";
+import { server, wantedModel } from "../models.js";
 import { TOO_LARGE, isTooLarge, settings } from "../settings.js";
-import { isWaiting, items, onChange, put } from "./items.js";
+import { isOurs, isWaiting, items, onChange, put } from "./items.js";
 import { dropFiles, fileOf } from "./storage.js";
 
 const MOST_LANES = 5; // a browser has six connections to a server, and the other tabs need one
@@ -13,7 +13,7 @@ const underway = new Set();
 let lanes = 0;
 
 export function retry(failed) {
-  put(failed.map((item) => ({ ...item, error: undefined, model: chosenModel() })));
+  put(failed.map((item) => ({ ...item, error: undefined, model: wantedModel() })));
 }
 
 export async function startCaptioning() {
@@ -21,12 +21,12 @@ export async function startCaptioning() {
   const fillLanes = () => {
     // One more than the server's cores, so that none is idle while an answer travels.
     while (lanes < Math.min(cores + 1, MOST_LANES)) {
-      const waiting = [...items.values()].filter((item) => isWaiting(item) && !underway.has(item.id));
+      const waiting = [...items.values()].filter((item) => isOurs(item) && !underway.has(item.id));
       if (!waiting.length) return;
       const group = waiting.filter(({ model }) => model === waiting[0].model).slice(0, settings.group);
       group.forEach(({ id }) => underway.add(id));
       lanes++;
-      captionGroup(group, models.includes(group[0].model) ? group[0].model : chosenModel()).finally(() => {
+      captionGroup(group, models.includes(group[0].model) ? group[0].model : wantedModel()).finally(() => {
         group.forEach(({ id }) => underway.delete(id));
         lanes--;
         fillLanes();

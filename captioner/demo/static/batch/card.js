@@ -2,17 +2,18 @@
 
 import { candidateButtons, confirmed, fill, make, percent, picture, press } from "../elements.js";
 import { retry } from "./captioning.js";
-import { confidenceOf, isChecked, isUnsure, items, put, remove, textOf } from "./items.js";
+import { confidenceOf, isChecked, isUnsure, isWaiting, items, put, remove, textOf } from "./items.js";
 import { filesAtHand } from "./storage.js";
 
 const LONGEST_CAPTION = 2000;
 
 const tidy = (text) => text.replace(/[\s\p{Cc}]+/gu, " ").trim().toWellFormed();
 
-// `step(1)` and `step(-1)` move the focus to a neighbour. `explore` shows a file in the Explore tab.
+// `step(1)` and `step(-1)` move the focus to a neighbour, or to the nearest that passes a test if one is given.
+// `explore` shows a file in the Explore tab.
 export function createCard(id, { step, explore }) {
   let item, editor;
-  const node = make("li.card");
+  const node = make("li.card", { tabindex: -1 });
   const standing = make("span.standing");
 
   async function discard() {
@@ -23,7 +24,7 @@ export function createCard(id, { step, explore }) {
 
   function draw() {
     const { name, result, error } = item;
-    editor = result && createEditor(id, step);
+    editor = result && createEditor(id, (by) => step(by, (other) => other.result));
     const link = (title, onclick) => make("button.link", { onclick, "aria-label": `${title} ${name}` }, title);
     fill(
       node,
@@ -60,7 +61,8 @@ export function createCard(id, { step, explore }) {
     );
   }
 
-  const focus = () => node.querySelector("textarea, button").focus();
+  // A waiting card's only button is Remove, which one more Enter would press.
+  const focus = () => (isWaiting(item) ? node : node.querySelector("textarea, button")).focus();
   return { node, update, focus };
 }
 
@@ -84,7 +86,7 @@ function createEditor(id, step) {
     else if (event.key === "Escape") choose(atFocus);
     else if (event.key !== "Enter") return;
     else if (event.shiftKey) step(-1);
-    else choose(tidy(box.value)), step(1);
+    else if (!event.repeat) choose(tidy(box.value)), step(1); // a held key would accept captions unread
     event.preventDefault();
   };
 

@@ -11,10 +11,11 @@ export function createGallery(explore) {
   let items = [];
   let limit = PAGE;
 
-  function step(id, by) {
-    const place = items.findIndex((item) => item.id === id) + by;
+  function step(id, by, isStop = () => true) {
+    let place = items.findIndex((item) => item.id === id) + by;
+    while (items[place] && !isStop(items[place])) place += by;
     if (!items[place]) return false;
-    if (place >= limit) extend();
+    while (place >= limit) extend();
     cards.get(items[place].id).focus();
     cards.get(items[place].id).node.scrollIntoView({ block: "nearest" });
     return true;
@@ -31,7 +32,7 @@ export function createGallery(explore) {
     for (const [id, card] of cards) if (!ids.has(id)) card.node.remove(), cards.delete(id);
     arrange(
       shown.map((item) => {
-        if (!cards.has(item.id)) cards.set(item.id, createCard(item.id, { step: (by) => step(item.id, by), explore }));
+        if (!cards.has(item.id)) cards.set(item.id, createCard(item.id, { step: (...how) => step(item.id, ...how), explore }));
         cards.get(item.id).update(item);
         return cards.get(item.id).node;
       }),

@@ -12,8 +12,11 @@ export const items = new Map();
 const listeners = [];
 // Other tabs of this page show the same batch. One that missed a change would write over it.
 const tabs = new BroadcastChannel(storage.NAME);
+// A photo is captioned by the tab that added it, which may be the only one that has its file.
+const elsewhere = new Set();
 
 export const isWaiting = (item) => !item.result && !item.error;
+export const isOurs = (item) => isWaiting(item) && !elsewhere.has(item.id);
 export const isChecked = (item) => item.text !== undefined;
 export const isUnsure = (item) => Boolean(item.result?.candidates[0].unsure) && !isChecked(item);
 export const textOf = (item) => item.text ?? item.result?.candidates[0].text ?? "";
@@ -27,11 +30,20 @@ function apply({ changed = [], removed = [] }) {
   for (const id of removed) items.delete(id);
   for (const listener of listeners) listener();
 }
-tabs.onmessage = ({ data }) => apply(data);
+
+tabs.onmessage = ({ data: { changed = [], removed, isLeaving } }) => {
+  // A tab that was opened later tries our photos too, and fails where it lacks the file.
+  const news = changed.filter(({ id, error }) => !(error && items.has(id) && (items.get(id).result || isOurs(items.get(id)))));
+  for (const { id } of news) elsewhere.add(id);
+  if (isLeaving) elsewhere.clear();
+  apply({ changed: news, removed });
+};
+onpagehide = () => tabs.postMessage({ isLeaving: true });
 
 // An item is replaced, never altered, so a card can tell whether it is up to date.
 export function put(changed) {
   if (!changed.length) return;
+  for (const { id } of changed) elsewhere.delete(id);
   storage.storeItems(changed);
   tabs.postMessage({ changed });
   apply({ changed });

@@ -93,10 +93,16 @@ async function download(format) {
   }
 }
 
+export function showAll() {
+  if (filter === "All" && !query.value) return;
+  [filter, places, query.value] = ["All", undefined, ""];
+  drawAnew();
+}
+
 async function clear() {
   if (!(await confirmed(`Delete ${counted(items.size, "photo")} and their captions from this browser? Your files are not touched.`, "Delete"))) return;
-  [filter, places, query.value] = ["All", undefined, ""];
-  withdraw("added");
+  showAll();
+  ["added", "download", "search"].forEach(withdraw);
   remove([...items.keys()]);
   byId("batch-tab").focus();
 }

@@ -3,7 +3,9 @@
 import { ask } from "../connection.js";
 import { textOf } from "./items.js";
 
-const wordsOf = (text) => text.normalize("NFD").replace(/\p{M}/gu, "").toLowerCase().match(/[\p{L}\p{N}]+/gu) ?? [];
+// Chinese and Japanese have no spaces, so each of their characters is a word.
+const UNSPACED = /[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}]/gu;
+const wordsOf = (text) => text.normalize("NFD").replace(/\p{M}/gu, "").replace(UNSPACED, " $& ").toLowerCase().match(/[\p{L}\p{N}]+/gu) ?? [];
 
 // Every key that is typed looks through the whole batch.
 const held = new WeakMap();

@@ -12,9 +12,8 @@ const UNSURE = "The model is unsure. It does not know what this is, so check its
 const chance = (word) => (word.probability === 0 ? "not in the vocabulary" : `${percent(word.probability)} likely`);
 const quoted = (words) => [...new Set(words.map(({ word }) => `“${word}”`))].join(", ");
 
-function verdict({ words, confidence }, isTyped) {
-  const prefix = words.filter((word) => word.typed).map(({ word }) => word).join(" ");
-  if (!isTyped) return [`Confidence ${percent(confidence)}.`, prefix && ` You wrote “${prefix}”, and the model went on from there.`];
+function verdict({ words, confidence }, { typed, prefix }) {
+  if (!typed) return [`Confidence ${percent(confidence)}.`, prefix && ` You wrote “${prefix}”, and the model went on from there.`];
   const unknown = quoted(words.filter((word) => word.probability === 0));
   const doubted = quoted(words.filter((word) => word.probability > 0 && word.probability < DOUBTED_BELOW));
   if (!unknown && !doubted) return ["The model doubts none of these words."];
@@ -91,7 +90,7 @@ export function createExplorer({ settled, saveAnimation, region, controls, lists
     press(options, index);
     words = caption.words.map(wordButton);
     fill(sentence, words.flatMap((button) => [button, " "]));
-    fill(judgement, verdict(caption, answer.typed));
+    fill(judgement, verdict(caption, answer));
     fill(notices, caption.unsure && make("p.notice.unsure", { role: "alert" }, UNSURE), result.note && make("p.notice", {}, result.note));
     // Open on a word with something to show: the model's own most sharply focused one.
     const focus = (word) => (result.note || word.filler || word.typed ? 0 : peak(word));
@@ -138,7 +137,7 @@ export function createExplorer({ settled, saveAnimation, region, controls, lists
   const switcher = make("div.switch", { role: "group", "aria-label": "View" }, switches);
   const copier = make("button.action", { onclick: copyCaption, "aria-live": "polite" }, "Copy");
   const player = make("button.action", { onclick: () => play(!timer) }, "Play");
-  const onclick = async () => (await settled()) && saveAnimation(result.model, caption.words.map(({ word }) => word).join(" "));
+  const onclick = async () => (await settled()) && saveAnimation(result.model, caption);
   const saver = make("button.action", { onclick }, "Download GIF");
   const legend = make("p.hint", {}, "Choose a word, or click the photo. Stronger shading marks likelier words.", region && " Drag a box to caption only that part.");
   // The box needs the whole photo on show.

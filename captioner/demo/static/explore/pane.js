@@ -47,11 +47,12 @@ export class Pane {
     return awaited;
   };
 
-  saveAnimation = async (model, sentence) => {
+  saveAnimation = async (model, { words, unsure }) => {
     const photo = this.#photo;
+    const sentence = words.map(({ word }) => word).join(" ");
     const name = `${splitSuffix(photo.file.name)[0]}.${model.split(/[\\/:]/).findLast(Boolean)}.attention.gif`;
     try {
-      save(name, await (await photo.ask("page/animate", { model, sentence, region: this.question().region })).blob());
+      save(name, await (await photo.ask("page/animate", { model, sentence, unsure, region: this.question().region })).blob());
     } catch (error) {
       fill(this.#problem, error.message);
     }
@@ -65,7 +66,7 @@ export class Pane {
     if (photo !== this.#photo || key !== this.#asked) return false;
     this.#results.removeAttribute("aria-busy");
     fill(this.#problem, answer.error?.message);
-    if (!answer.error) this.#draw({ ...answer, subtitle: this.subtitle(question) });
+    if (!answer.error) this.#draw({ ...answer, prefix: question.prefix, subtitle: this.subtitle(question) });
     else {
       this.#asked = undefined;
       if (photo !== this.#shownPhoto) this.#invite();
