@@ -294,7 +294,7 @@ def test_a_jpeg_xl_that_is_too_large_is_refused_from_its_header(with_jxl, monkey
 
 def test_without_its_extra_jpeg_xl_names_it(monkeypatch):
     monkeypatch.setattr(jxl, "is_installed", lambda: False)
-    with pytest.raises(PhotoError, match=r"pip install 'captioner\[jxl\]'"):
+    with pytest.raises(PhotoError, match=r'pip install "\.\[jxl\]"'):
         open_photo(b"\xff\x0a" + bytes(20), 224)
 
 

@@ -150,5 +150,5 @@ def test_a_playlist_does_not_lead_to_another_file(tmp_path, monkeypatch, playlis
 
 def test_without_its_extra_a_video_names_it(monkeypatch):
     monkeypatch.setattr(video, "is_installed", lambda: False)
-    with pytest.raises(PhotoError, match=r"pip install 'captioner\[video\]'"):
+    with pytest.raises(PhotoError, match=r'pip install "\.\[video\]"'):
         open_photo(clip([SHOWN]), 224)

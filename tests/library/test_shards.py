@@ -474,7 +474,8 @@ def test_an_extra_that_is_installed_later_adds_its_files_and_keeps_corrections(
     Path("out.jsonl").write_bytes(Path("out.jsonl").read_bytes().replace("A café".encode(), b"Mine"))
     if is_copied:
         os.utime("a.tar", (1, 1))
-    monkeypatch.delitem(NOT_INSTALLED, ".mp4", raising=False)
+    for suffix in list(NOT_INSTALLED):
+        monkeypatch.delitem(NOT_INSTALLED, suffix)
     monkeypatch.setattr(tars, "PHOTO_SUFFIXES", {".mp4", ".png"})
     caption("a.tar --output out.jsonl")
     assert records("out.jsonl") == [("a.tar/002.png", "Mine 2."), ("a.tar/001.mp4", "A café 1.")]
