@@ -99,7 +99,7 @@ def _listed(location: Location, alone: bool) -> tuple[str, dict[str, Any], list[
     wildcard = None if location.is_local or location.is_web else re.search(r"[*?\[]", path)
     if wildcard and not _is_there(location):
         root = path[: wildcard.start()].rpartition("/")[0]
-        details = {}
+        details: dict[str, Any] = {}
         for match, each in system.glob(path, detail=True).items():
             details |= system.find(match, detail=True) if each["type"] == "directory" else {match: each}
     elif (each := system.info(location.path))["type"] == "directory":

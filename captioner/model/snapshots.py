@@ -52,8 +52,8 @@ def _downloaded(name: str, repository: str, revision: str | None) -> Path:
     from huggingface_hub import snapshot_download
 
     def fetch(**settings: Any) -> Path:
-        wanted = {"allow_patterns": WANTED, "ignore_patterns": UNWANTED}
-        return Path(snapshot_download(repository, revision=revision, **wanted, **settings))
+        settings |= {"allow_patterns": WANTED, "ignore_patterns": UNWANTED}
+        return Path(snapshot_download(repository, revision=revision, **settings))
 
     with suppress(OSError, ValueError):  # it is not in the cache, or only a part of it is
         folder = fetch(local_files_only=True)
