@@ -6,8 +6,6 @@ It needs transformers, and WordNet's list of nouns, which Debian's wordnet-base 
 """
 
 import argparse
-from collections import Counter
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -15,31 +13,22 @@ import torch
 
 from captioner.datasets import read_dataset
 from captioner.io.parallel import batches
-from captioner.model.names import Names, mentioned
 from captioner.model.pretrained import CLIP, SIGLIP
 from captioner.training.encoders import choose_encoder
 from recipes.features import summaries_of
 from recipes.names.fitting import Scorer, refined
 from recipes.names.listing import read_names
+from recipes.names.prior import in_order, prior
 from recipes.names.table import packed
 from recipes.names.texts import clip_vectors, siglip_vectors, unit
 
 CLIP_SCALE, SIGLIP_SCALE = 100, 117  # the temperatures that they were trained with
 # These were chosen on things/val.
 HUB_CORRECTION = 0.3
-DICTIONARY_BONUS, USE_BONUS, MOST_USE = 1.8, 0.7, 3
-CAPTION_BONUS = 3
+SHARES = {"siglip": 0.85, "clip": 0.25}
+SUBJECT_BONUS = 3
 TARGET_NAMES = 24
 DESCRIPTION_WIDTH = 256
-
-
-def prior(names: Names, mentions: list[list[int]], nouns: Path) -> np.ndarray:
-    """Favours the names that a dictionary lists and that captions use: "piano" over "keytar"."""
-    dictionary = {line.split()[0].replace("_", " ") for line in nouns.read_text().splitlines()}
-    listed = np.array([name.usual.lower() in dictionary for name in names.entries])
-    counts = Counter(chain.from_iterable(mentions))
-    use = np.log1p([counts[number] for number in range(len(names))]).clip(max=MOST_USE)
-    return (DICTIONARY_BONUS * listed + USE_BONUS * use).astype(np.float32)
 
 
 def zero_shot(vectors: np.ndarray, summaries: np.ndarray, bias: np.ndarray) -> Scorer:
@@ -48,14 +37,14 @@ def zero_shot(vectors: np.ndarray, summaries: np.ndarray, bias: np.ndarray) -> S
 
 
 def taught(
-    teacher: Scorer, summaries: np.ndarray, mentions: list[list[int]]
+    towers: dict[str, tuple[Scorer, np.ndarray]], subjects: list[list[int]]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each photo's likeliest names and their chances, given its caption too."""
+    """Each photo's likeliest names and their chances, by both encoders and by its caption's subject."""
     names, chances = [], []
-    for rows in batches(range(len(summaries)), 2000):
-        logits = teacher(summaries[rows])
+    for rows in batches(range(len(subjects)), 2000):
+        logits = sum(SHARES[key] * scorer(summaries[rows]) for key, (scorer, summaries) in towers.items())
         for own, row in zip(logits, rows, strict=True):
-            own[mentions[row]] += CAPTION_BONUS
+            own[subjects[row]] += SUBJECT_BONUS
         best = torch.tensor(logits).topk(TARGET_NAMES)
         names.append(best.indices.numpy())
         chances.append(best.values.softmax(1).numpy())
@@ -74,8 +63,8 @@ def main() -> None:
     parser.add_argument("--nouns", type=Path, default=Path("/usr/share/wordnet/index.noun"))
     arguments = parser.parse_args()
     names, examples = read_names(), read_dataset(arguments.dataset).split("train")
-    numbers, forms = {form: place // 2 for place, form in enumerate(names.forms)}, frozenset(names.forms)
-    mentions = [list({numbers[form] for form in mentioned(one.captions[0]) & forms}) for one in examples]
+    numbers = {form: place // 2 for place, form in enumerate(names.forms)}
+    mentions = [in_order(example.captions[0], numbers) for example in examples]
     bias = prior(names, mentions, arguments.nouns)
 
     paths, towers = [example.path for example in examples], {}
@@ -85,7 +74,7 @@ def main() -> None:
     ):
         summaries = unit(summaries_of(paths, choose_encoder(encoder.repository, paths)))
         towers[key] = zero_shot(vectors, summaries, bias), summaries
-    targets = taught(*towers["siglip"], mentions)
+    targets = taught(towers, [own[:1] for own in mentions])
     descriptions = np.hstack([main_axes(scorer.weights.T) for scorer, _ in towers.values()])
     arguments.folder.mkdir(parents=True, exist_ok=True)
     for key, (start, summaries) in towers.items():

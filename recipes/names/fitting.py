@@ -7,7 +7,7 @@ import torch
 
 from captioner.training.distributed import mixed_precision
 
-BATCH, EPOCHS, RATE = 256, 2, 3e-4
+BATCH, EPOCHS, RATE = 256, 3, 5e-4
 
 
 @dataclass(frozen=True)
