@@ -4,11 +4,12 @@ The candidates are the beam's (Cornia et al. 2020) and not samples, so that a sh
 captions that users get.
 """
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
 
-from captioner.decoding.grammar import repeats_itself
+from captioner.decoding.grammar import OPENERS, repeats_itself
 from captioner.decoding.options import Options
 from captioner.decoding.request import Request
 from captioner.decoding.search import Decoder, Opening, search
@@ -21,6 +22,10 @@ CANDIDATES = 5
 # CIDEr alone hardly minds a wrong object, so it pays a model to guess.
 INVENTION_PENALTY = 0.3
 REPETITION_PENALTY = 0.8
+# For each word that none of several references bears out. Without it, a caption ends on a guess.
+GUESS_PENALTY = 0.1
+FREE_WORDS = frozenset(f"{OPENERS} <end> it them each other front top up down close group".split())
+STEM_LETTERS = 4  # enough to pair "wooden" with "wood" and "sits" with "sit"
 # A lone reference often lacks the right name, so copying one earns this much times the name's chance.
 NAME_REWARD, ENOUGH_REFERENCES = 1.0, 3
 
@@ -49,16 +54,19 @@ class Rewards:
         return tokens, rewards
 
     def score(self, candidates: Sequence[Sequence[str]], references: Sequence[Sequence[str]]) -> np.ndarray:
-        """CIDEr-D, less penalties for naming a thing twice and for each COCO object that no reference has."""
+        """CIDEr-D, less penalties for naming a thing twice and for what no reference has."""
         flat, repeated, penalties = [], [], []
         for texts, group in zip(candidates, references, strict=True):
             truths = [_ended(text) for text in group]
             present = set().union(*map(self._objects, truths))
+            stems = set().union(*map(_stems, truths))
             may_repeat = all(repeats_itself(words[:-1]) for words in truths)
             for words in map(_ended, texts):
                 flat.append(words)
                 repeated.append(truths)
                 penalty = INVENTION_PENALTY * len(self._objects(words) - present)
+                if len(group) >= ENOUGH_REFERENCES:
+                    penalty += GUESS_PENALTY * len(_stems(words) - stems)
                 repeats = repeats_itself(words[:-1]) and not may_repeat
                 penalties.append(penalty + REPETITION_PENALTY if repeats else penalty)
         return (self._cider.score(flat, repeated) - penalties).reshape(len(candidates), -1)
@@ -70,6 +78,13 @@ class Rewards:
 def advantages(rewards: np.ndarray) -> np.ndarray:
     """Each reward against the mean of the photo's others (Luo 2020), which needs no extra greedy caption."""
     return (rewards - rewards.mean(1, keepdims=True)) * CANDIDATES / (CANDIDATES - 1)
+
+
+def _stems(words: Sequence[str]) -> set[str]:
+    bare = (
+        re.sub(r"(?<=...)(e?s|e|ed|(?<=(.))\2ing|ing)$", "", word) for word in words if word not in FREE_WORDS
+    )
+    return {word[:STEM_LETTERS] for word in bare}
 
 
 def _ended(text: str) -> list[str]:
