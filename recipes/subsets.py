@@ -2,17 +2,20 @@
 
     python -m recipes.subsets COCO WIDE GRAPHICS FOLDER
 
-    five.jsonl     COCO's photos that have several captions, which make the steadiest rewards
+    five.jsonl     COCO's photos that have several captions
     varied.jsonl   those of them that are at full size, which cover every category
-    mix-N.jsonl    for self-critical training: five.jsonl and another sixth of WIDE and GRAPHICS
+    single.jsonl   COCO's other photos
+    plain.jsonl    WIDE's photos that have plain captions, with those and their own
+    rest.jsonl     WIDE's other photos
+    drawn.jsonl    a third of GRAPHICS, which is enough for self-critical training not to forget them
 
-Each list has COCO's val photos too.
+five.jsonl and varied.jsonl have COCO's val photos too.
 """
 
 import json
 import sys
 from collections.abc import Iterable
-from itertools import chain
+from dataclasses import replace
 from pathlib import Path
 
 from PIL import Image
@@ -20,7 +23,7 @@ from PIL import Image
 from captioner.datasets import Example, read_dataset
 from captioner.training.wording import tidied
 
-MIXES = 2
+PLAIN = Path(__file__).parent / "wide" / "plain.jsonl"
 
 
 def write_list(path: Path, train: Iterable[Example], val: Iterable[Example] = ()) -> None:
@@ -29,6 +32,11 @@ def write_list(path: Path, train: Iterable[Example], val: Iterable[Example] = ()
             for example in examples:
                 row = {"file_name": str(example.path), "text": example.captions, "split": split}
                 print(json.dumps(row), file=file)
+
+
+def with_plain_captions(examples: Iterable[Example]) -> list[Example]:
+    plain = {row["file_name"]: row["text"] for row in map(json.loads, PLAIN.read_text().splitlines())}
+    return [replace(one, captions=(*one.captions, *plain.get(one.name, ()))) for one in examples]
 
 
 def is_halved(example: Example) -> bool:
@@ -40,9 +48,12 @@ if __name__ == "__main__":
     coco, wide, graphics, folder = (Path(argument).absolute() for argument in sys.argv[1:])
     folder.mkdir(parents=True, exist_ok=True)
     train, val = map(read_dataset(coco).split, ("train", "val"))
-    five = [example for example in tidied(train) if len(example.captions) > 1]
+    train = tidied(train)
+    five = [example for example in train if len(example.captions) > 1]
     write_list(folder / "five.jsonl", five, val)
     write_list(folder / "varied.jsonl", (example for example in five if not is_halved(example)), val)
-    others = [read_dataset(source).split("train") for source in (wide, graphics)]
-    for mix in range(MIXES):
-        write_list(folder / f"mix-{mix + 1}.jsonl", chain(five, *(own[mix::6] for own in others)), val)
+    write_list(folder / "single.jsonl", (example for example in train if len(example.captions) == 1))
+    others = with_plain_captions(read_dataset(wide).split("train"))
+    write_list(folder / "plain.jsonl", (example for example in others if len(example.captions) > 1))
+    write_list(folder / "rest.jsonl", (example for example in others if len(example.captions) == 1))
+    write_list(folder / "drawn.jsonl", read_dataset(graphics).split("train")[::3])
