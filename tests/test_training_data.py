@@ -180,6 +180,16 @@ def test_rewards_prefer_a_finished_caption_with_nothing_invented(tmp_path):
     assert twice < once - 0.4
 
 
+@pytest.mark.parametrize(("references", "cost"), [(2, 0), (3, 0.1)])
+def test_a_word_that_none_of_several_references_bears_out_costs_reward(tmp_path, references, cost):
+    truths = ["a lamp sits on wood", "one lamp", "the lamp"][:references]
+    examples = [Example(text, text, tmp_path, (text,)) for text in ("some food", "an old train")]
+    rewards = Rewards(build_corpus(examples, [], Vocabulary().extended(["some food"], 1), Names(), None))
+    # No candidate shares a whole word with a reference, so CIDEr cannot tell them apart.
+    true, guessed = rewards.score([["lamps sitting by wooden", "lamps sitting by marble"]], [truths])[0]
+    assert true - guessed == pytest.approx(cost)
+
+
 def examples_of(*groups):
     return [Example(number, str(number), None, tuple(group)) for number, group in enumerate(groups)]
 
