@@ -1,6 +1,8 @@
 """Average models that were trained from the same one (Wortsman et al. 2022), and fit their confidence.
 
 python -m recipes.finish OUTPUT MODEL... [--fit FIVE WIDE GRAPHICS] [--name-bonus X] ...
+
+A model that is named twice counts twice.
 """
 
 import argparse
@@ -13,23 +15,36 @@ from captioner.datasets import read_dataset
 from captioner.evaluation.metrics.tokenizer import tokenize
 from captioner.evaluation.objects import ObjectNames
 from captioner.model.checkpoint import Checkpoint, Tensors, load_checkpoint, save_checkpoint
+from captioner.model.config import Style
 from captioner.runtime.onnx_runtime import OnnxEncoder
 from captioner.training.confidence import fit_agreement, fit_scenes, fit_screen
 from captioner.training.non_photos import EMPTY_KINDS
 from recipes.features import summaries_of
 
+TABLE, READS_THE_TABLE = "names.scorer.bias", "names.vector_input"
+STYLE = ("name_bonus", "min_confidence", "length_penalty", "repeat_penalty")
+
 
 def averaged(models: list[Checkpoint]) -> Checkpoint:
+    """The others may lack the first one's last words, and have another table of names."""
     first = models[0]
-    if any(model.vocabulary.words != first.vocabulary.words for model in models):
-        raise SystemExit("the models have different words")
-    weights = {
-        name: np.mean([model.weights[name] for model in models], 0, np.float64).astype(tensor.dtype)
+    if any(one.vocabulary.words != first.vocabulary.words[: len(one.vocabulary)] for one in models):
+        raise SystemExit("the first model's words must start with each other one's")
+
+    def like_first(model: Checkpoint, name: str) -> np.ndarray:
+        tensor, own = first.weights[name].astype(np.float32), model.weights[name]
+        same_table = np.array_equal(model.weights[TABLE], first.weights[TABLE])
+        if same_table or not name.startswith(READS_THE_TABLE):
+            tensor[: len(own)] = own
+        return tensor
+
+    trained = {
+        name: np.mean([like_first(model, name) for model in models], 0).astype(np.float16)
         for name, tensor in first.weights.items()
+        if tensor.dtype == np.float16
     }
-    return replace(
-        first, weights=weights, trained_on=np.unique(np.hstack([one.trained_on for one in models]))
-    )
+    trained_on = np.unique(np.hstack([one.trained_on for one in models]))
+    return replace(first, weights=first.weights | trained, trained_on=trained_on)
 
 
 def fitted_confidence(model: Checkpoint, five: Path, wide: Path, graphics: Path) -> Tensors:
@@ -55,10 +70,10 @@ if __name__ == "__main__":
     parser.add_argument("output", type=Path)
     parser.add_argument("models", nargs="+")
     parser.add_argument("--fit", type=Path, nargs=3)
-    parser.add_argument("--name-bonus", type=float, default=0.0)
-    parser.add_argument("--min-confidence", type=float, default=0.0)
+    for name in STYLE:
+        parser.add_argument(f"--{name.replace('_', '-')}", type=float, default=getattr(Style(), name))
     arguments = parser.parse_args()
     model = averaged([load_checkpoint(name) for name in arguments.models])
-    style = replace(model.style, name_bonus=arguments.name_bonus, min_confidence=arguments.min_confidence)
+    style = replace(model.style, **{name: getattr(arguments, name) for name in STYLE})
     confidence = fitted_confidence(model, *arguments.fit) if arguments.fit else model.confidence
     save_checkpoint(replace(model, style=style, confidence=confidence), arguments.output)

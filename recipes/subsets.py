@@ -2,12 +2,12 @@
 
     python -m recipes.subsets COCO WIDE GRAPHICS FOLDER
 
-    five.jsonl     COCO's photos that have several captions
-    varied.jsonl   those of them that are at full size, which cover every category
-    single.jsonl   COCO's other photos
-    plain.jsonl    WIDE's photos that have plain captions, with those and their own
-    rest.jsonl     WIDE's other photos
-    drawn.jsonl    a third of GRAPHICS, which is enough for self-critical training not to forget them
+    five.jsonl      COCO's photos that have several captions
+    varied.jsonl    those of them that are at full size, which cover every category
+    plain.jsonl     WIDE's photos that have plain captions, with those and their own
+    plain-1.jsonl   half of those, to go beside five.jsonl; plain-2.jsonl is the other half
+    plain-3.jsonl   an eighth, to go beside varied.jsonl
+    drawn.jsonl     a third of GRAPHICS, which is enough for self-critical training not to forget them
 
 five.jsonl and varied.jsonl have COCO's val photos too.
 """
@@ -52,8 +52,7 @@ if __name__ == "__main__":
     five = [example for example in train if len(example.captions) > 1]
     write_list(folder / "five.jsonl", five, val)
     write_list(folder / "varied.jsonl", (example for example in five if not is_halved(example)), val)
-    write_list(folder / "single.jsonl", (example for example in train if len(example.captions) == 1))
-    others = with_plain_captions(read_dataset(wide).split("train"))
-    write_list(folder / "plain.jsonl", (example for example in others if len(example.captions) > 1))
-    write_list(folder / "rest.jsonl", (example for example in others if len(example.captions) == 1))
+    plain = [one for one in with_plain_captions(read_dataset(wide).split("train")) if len(one.captions) > 1]
+    for name, part in {"": plain, "-1": plain[::2], "-2": plain[1::2], "-3": plain[1::8]}.items():
+        write_list(folder / f"plain{name}.jsonl", part)
     write_list(folder / "drawn.jsonl", read_dataset(graphics).split("train")[::3])

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from captioner.decoding.grammar import build_grammar, repeats_itself
 from captioner.decoding.options import Options
 from captioner.decoding.request import Request, Writer
-from captioner.decoding.search import LENGTH_PENALTY, Opening, search
+from captioner.decoding.search import Opening, search
 from captioner.model.config import Style
 from captioner.model.names import Name, Names, Ranking
 from captioner.model.pieces import split_pieces
@@ -85,7 +85,7 @@ requests = st.builds(
 @pytest.mark.parametrize("photo", range(5))
 def test_a_very_wide_beam_equals_exhaustive_search(photo):
     every = [words for length in (1, 2, 3) for words in itertools.product(REAL, repeat=length)]
-    every.sort(key=lambda words: -sum(log_probabilities(photo, words)) / (len(words) + 1) ** LENGTH_PENALTY)
+    every.sort(key=lambda words: -sum(log_probabilities(photo, words)) / (len(words) + 1) ** 0.7)
     assert [tuple(found.tokens) for found in run([photo], asking(max_length=3), width=300)[0]][:20] == every[
         :20
     ]
@@ -150,6 +150,36 @@ def test_the_likeliest_copied_name_earns_its_bonus_once():
     earned = {request.text(one, OFFERED): one.score - one.log_probabilities.sum() for one in found}
     wanted = {"Sink.": 0, "Owl.": 2, "Owl owls.": 2, "Men.": 0.8, "Men owl.": 2, "Owl men.": 2}
     assert {text: earned[text] for text in wanted} == pytest.approx(wanted, abs=1e-4)
+
+
+def best_of(chances, style, **options):
+    """What the search finds where only these sentences are possible, with these chances."""
+    sentences = {(START, *VOCABULARY.encode(text.split()).tokens, END): p for text, p in chances.items()}
+
+    def logits(photo, history):
+        row = np.full(len(VOCABULARY), 1e-12)
+        for tokens, chance in sentences.items():
+            if tokens[: len(history)] == history and len(tokens) > len(history):
+                row[tokens[len(history)]] += chance
+        return np.log(row)
+
+    request = Request(Options(**options), Writer(vocabulary=VOCABULARY, names=NAMES, style=style))
+    return request.text(run([0], request, Table(logits))[0][0], NONE).lower().rstrip(".")
+
+
+@pytest.mark.parametrize(
+    ("chance", "penalty", "grammar", "repeats"),
+    [(0.9, 0, True, True), (0.9, 3, True, False), (0.9, 3, False, True), (0.99, 3, True, True)],
+)
+def test_a_caption_that_repeats_itself_loses_to_a_fairly_likely_other(chance, penalty, grammar, repeats):
+    chances = {"a sink with a sink": chance, "a sink with a toilet": 1 - chance}
+    best = best_of(chances, Style(repeat_penalty=penalty), grammar=grammar)
+    assert best == ("a sink with a sink" if repeats else "a sink with a toilet")
+
+
+def test_a_model_s_length_penalty_decides_between_a_short_and_a_long_caption():
+    chances = {"a sink": 0.7, "a white sink and a white toilet": 0.3}
+    assert [best_of(chances, Style(length_penalty=power)) for power in (0.7, 1.4)] == list(chances)
 
 
 @pytest.mark.parametrize("prefix", ["ohwx_d0g,", "(Zxqv's) 5%", "a White"])

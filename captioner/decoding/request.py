@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from captioner.decoding.filters import Ban, Grammatical, Length, NameBonus, Prefix
-from captioner.decoding.grammar import Grammar, StrictGrammar, build_grammar
+from captioner.decoding.grammar import Grammar, StrictGrammar, build_grammar, repeats_itself
 from captioner.decoding.options import MAX_PREFIX_PIECES, MAX_WORDS, Options
 from captioner.decoding.search import Filter, Hypothesis, Plan
 from captioner.errors import UsageError
@@ -110,12 +110,19 @@ class Request:
             last = self._typed[-1].lower()
             disagreeing = [last in ("a", "an") and last != article(form) for form in forms]
             filters.append(Prefix(tokens, np.array(disagreeing, bool).reshape(shape)))
+        minds_repeats = self.options.grammar and self._writer.style.repeat_penalty
         return Plan(
             width=self.width,
             max_tokens=len(self._typed) + TOKENS_FOR_A_WORD * self._max_length,
             filters=filters,
             temperature=self.options.temperature if self.options.sample else None,
+            length_penalty=self._writer.style.length_penalty,
+            demerit=partial(self._for_repeating, offered) if minds_repeats else None,
         )
+
+    def _for_repeating(self, offered: Sequence[Sequence[str]], photo: int, tokens: np.ndarray) -> float:
+        pieces = self._vocabulary.decode(tokens, offered[photo]).pieces
+        return self._writer.style.repeat_penalty * repeats_itself(plain_words(" ".join(pieces).lower()))
 
     def text(self, found: Hypothesis, ranking: Ranking) -> str:
         return join_caption(self._aligned(found, ranking)[0])

@@ -15,8 +15,6 @@ from captioner.model.vocabulary import END, START
 # A runtime's own arrays. Search only indexes their leading axes, with NumPy indices.
 Arrays = tuple[Any, ...]
 
-LENGTH_PENALTY = 0.7
-
 
 class Opening(NamedTuple):
     memory: Arrays
@@ -55,7 +53,9 @@ class Plan:
     filters: Sequence[Filter] = ()
     temperature: float | None = None
     """With a temperature, the K hypotheses are independent samples."""
-    length_penalty: float = LENGTH_PENALTY
+    length_penalty: float
+    demerit: Callable[[int, np.ndarray], float] | None = None
+    """What is taken from a finished caption's total, given its photo's number and its tokens."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,10 +97,9 @@ def search(
         norm = (length + 1) ** plan.length_penalty
         for row, parent, total in ends:
             logs = np.append(chances[row, parent], own[row, parent, END])
-            ended = Hypothesis(
-                tokens[row, parent, 1:].copy(), logs, maps[row, parent].copy(), float(total / norm)
-            )
-            finished[photos[row]].append(ended)
+            caption = tokens[row, parent, 1:].copy()
+            score = (total - plan.demerit(photos[row], caption) if plan.demerit else total) / norm
+            finished[photos[row]].append(Hypothesis(caption, logs, maps[row, parent].copy(), float(score)))
 
         # Each photo stops by its own condition, so its batch-mates cannot change its caption.
         going = totals.max(1) / norm > [_bar(finished[photo], plan.width) for photo in photos]

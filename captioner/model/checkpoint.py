@@ -198,7 +198,8 @@ def _config(path: Path) -> tuple[EncoderConfig, DecoderConfig, Style]:
         raise CaptionerError(
             f"{path} has format {stored['format']}, and this release reads {FORMAT}; upgrade captioner"
         )
-    optional = {name: float(stored.get(name, 0)) for name in ("name_bonus", "min_confidence")}
+    numbers = ("name_bonus", "min_confidence", "length_penalty", "repeat_penalty")
+    optional = {name: float(stored[name]) for name in numbers if name in stored}
     style = Style(int(stored["max_length"]), stored.get("grammar", "strict"), **optional)
     return EncoderConfig(**stored["encoder"]), DecoderConfig(**stored["decoder"]), style
 

@@ -85,6 +85,10 @@ class Style:
     """Times its chance, what copying a name adds to a caption's log-probability."""
     min_confidence: float = 0.0
     """A caption whose confidence is below this is unsure."""
+    length_penalty: float = 0.7
+    """A caption's log-probability is divided by its length to this power, so more favours longer ones."""
+    repeat_penalty: float = 0.0
+    """What naming a thing twice takes from a caption's log-probability, while the grammar is on."""
 
     def __post_init__(self) -> None:
         if self.grammar not in ("english", "strict", "none"):

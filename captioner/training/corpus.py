@@ -120,10 +120,14 @@ def build_corpus(
         )
 
     longest = round(np.quantile([item.tokens.shape[1] for item in items], 0.95))
-    style = initial.style if initial else Style()
-    max_length = min(max(longest, style.max_length), MAX_WORDS)
-    grammar = choose_grammar(captions, vocabulary)
-    style = replace(style, max_length=max_length, grammar=grammar, name_bonus=name_bonus)
+    # What steers the initial model's wording is left behind, so that this one writes as its captions do.
+    inherited = initial.style if initial else Style()
+    style = Style(
+        max_length=min(max(longest, inherited.max_length), MAX_WORDS),
+        grammar=choose_grammar(captions, vocabulary),
+        name_bonus=name_bonus,
+        min_confidence=inherited.min_confidence,
+    )
     fingerprints = np.array([example.fingerprint for example in examples], np.int64)
     trained_on = np.union1d(fingerprints, initial.trained_on if initial else fingerprints)
     paths = list(photos)

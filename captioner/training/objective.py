@@ -65,7 +65,8 @@ class Objective(nn.Module):
                 torch.clear_autocast_cache()  # those casts were made without gradients
                 earned += reward.ravel().tolist()
             tokens = _stacked(captions).to(cells.device)
-            weight = torch.tensor(advantages(reward)) if rewards else torch.ones(tokens.shape[:2])
+            offset = self.settings.self_critical_offset
+            weight = torch.tensor(advantages(reward) + offset) if rewards else torch.ones(tokens.shape[:2])
 
             state = tuple(part.expand(*tokens.shape[:2], *part.shape[2:]) for part in started.state)
             wanted = tokens[..., 1:]

@@ -33,6 +33,7 @@ class Settings:
     batch_size: int | None = None
     learning_rate: float | None = None
     self_critical_learning_rate: float = 2e-5
+    self_critical_offset: float = 0.0
     weight_decay: float = 0.1
     label_smoothing: float = 0.1
     min_word_count: int | None = None
