@@ -207,7 +207,13 @@ def said(sentence, rules, width=1, **options):
 
 @pytest.mark.parametrize(
     "sentence",
-    ["a sink with a", "a sink and", "a sink with a on a TV", "a red sink with a TV a red sink with a TV"],
+    [
+        "a sink with a",
+        "a sink and",
+        "a sink with a on a TV",
+        "a red sink with a TV a red sink with a TV",
+        "a sink and a TV and a TV",
+    ],
 )
 def test_loops_and_dangling_ends_are_refused_unless_the_grammar_is_off(sentence):
     assert said(sentence, "english") != sentence
@@ -219,6 +225,30 @@ def test_loops_and_dangling_ends_are_refused_unless_the_grammar_is_off(sentence)
 )
 def test_what_people_write_is_allowed(sentence):
     assert said(sentence, "english") == sentence
+
+
+@pytest.mark.parametrize(
+    ("pieces", "text", "allowed"),
+    [
+        (["a", "sea", "sea lion"], "A sea sea lion.", False),
+        (["a", "sea lion", "lion"], "A sea lion lion.", False),
+        (["owl", "owl"], "Owl owl.", False),
+        (["a", "owls"], "An owls.", False),
+        (["a", "lion", "and", "owls"], "A lion and owls.", True),
+        (["a", "orange", "sea lion"], "An orange sea lion.", True),
+    ],
+)
+def test_a_copied_name_fits_the_words_beside_it(pieces, text, allowed):
+    vocabulary = Vocabulary([*SPECIAL, "a", "and", "sea", "lion", "orange"])
+    choices = vocabulary.words + NAMES.forms
+
+    def written(**options):
+        request = asking(vocabulary, "english", beam=1, **options)
+        decoder = following([choices.index(piece) for piece in pieces], len(choices))
+        return request.text(run([0], request, decoder, OFFERED)[0][0], OFFERED)
+
+    assert (written() == text) == allowed
+    assert written(grammar=False) == text.replace("An orange", "A orange")
 
 
 def test_format_1_s_rules_are_for_english_vocabularies_only():

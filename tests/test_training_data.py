@@ -190,6 +190,14 @@ def test_a_word_that_none_of_several_references_bears_out_costs_reward(tmp_path,
     assert true - guessed == pytest.approx(cost)
 
 
+def test_marks_that_no_reference_has_cost_reward(tmp_path):
+    examples = [Example(text, text, tmp_path, (text,)) for text in ("some food", "an old train")]
+    rewards = Rewards(build_corpus(examples, [], Vocabulary().extended(["some food"], 1), Names(), None))
+    tried = ["An old train.", 'An "old" train.']
+    assert np.diff(rewards.score([tried], [["an old train"]]))[0] == pytest.approx(-0.6)
+    assert np.diff(rewards.score([tried], [['an "old" train']]))[0] == pytest.approx(0)
+
+
 def examples_of(*groups):
     return [Example(number, str(number), None, tuple(group)) for number, group in enumerate(groups)]
 

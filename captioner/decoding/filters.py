@@ -6,9 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from captioner.decoding.grammar import Grammar, StrictGrammar
+from captioner.decoding.grammar import PENALTY, Grammar, StrictGrammar
 from captioner.decoding.search import Step
-from captioner.model.vocabulary import END
+from captioner.io.parallel import batches
+from captioner.model.vocabulary import END, Vocabulary
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +56,35 @@ class Grammatical:
         rows = scores.reshape(-1, scores.shape[2])
         last_word = self.length.so_far(step).ravel() + 1 == self.length.most
         self.grammar.penalize(rows, step.history.reshape(len(rows), -1), last_word)
+
+
+class FittingNames:
+    """Keeps a bonus from buying "a yellow yellow squash", "a sea lion lion" or "a catkins"."""
+
+    def __init__(self, vocabulary: Vocabulary, offered: Sequence[Sequence[str]]) -> None:
+        self._size, self._article = len(vocabulary), vocabulary.token("a")
+        unknown: dict[str, int] = {}
+
+        def number(word: str) -> int:
+            known = word in vocabulary
+            return vocabulary.token(word) if known else unknown.setdefault(word, self._size + len(unknown))
+
+        self._firsts = np.array([[number(form.partition(" ")[0]) for form in own] for own in offered])
+        self._lasts = np.array([[number(form.rpartition(" ")[2]) for form in own] for own in offered])
+        self._plural = np.zeros(self._firsts.shape, bool)
+        self._plural[:, 1::2] = [[one not in ("", many) for one, many in batches(own, 2)] for own in offered]
+
+    def __call__(self, scores: np.ndarray, step: Step) -> None:
+        if not step.history.shape[2]:
+            return
+        before = step.history[..., -1].copy()
+        for row, place in np.argwhere(before >= self._size):
+            word = before[row, place] = self._lasts[step.photos[row], before[row, place] - self._size]
+            if word < self._size:
+                scores[row, place, word] -= PENALTY
+        stutters = self._firsts[step.photos, None] == before[..., None]
+        miscounted = self._plural[step.photos, None] & (before == self._article)[..., None]
+        scores[..., self._size :] -= PENALTY * (stutters | miscounted)
 
 
 @dataclass(frozen=True, eq=False)

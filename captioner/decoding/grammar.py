@@ -33,6 +33,7 @@ _QUALITIES = frozenset(["black", "white", "red", "green", "blue", "yellow", "bro
 # Finite, so that a caption is still returned when every word would break a rule.
 PENALTY = 1e4
 LOOP = 5  # so many words never come twice
+ECHO = 3  # and so many never twice in a row, as in "and a bed and a bed"
 
 
 def among(vocabulary: Vocabulary, words: str) -> np.ndarray:
@@ -56,6 +57,9 @@ class Grammar:
         if history.shape[1]:
             scores[(history[:, -1:] == self._never_last).any(1), END] -= PENALTY
             scores[np.ix_((history[:, -1:] == self._articles).any(1), self._never_after_article)] -= PENALTY
+        if history.shape[1] >= 2 * ECHO - 1:
+            echoing = (history[:, 1 - ECHO :] == history[:, 1 - 2 * ECHO : -ECHO]).all(1)
+            scores[echoing, history[echoing, -ECHO]] -= PENALTY
         if history.shape[1] >= LOOP:
             runs = np.lib.stride_tricks.sliding_window_view(history, LOOP - 1, 1)
             row, place = np.nonzero((runs[:, :-1] == runs[:, -1:]).all(2))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from captioner.decoding.filters import Ban, Grammatical, Length, NameBonus, Prefix
+from captioner.decoding.filters import Ban, FittingNames, Grammatical, Length, NameBonus, Prefix
 from captioner.decoding.grammar import Grammar, StrictGrammar, build_grammar, repeats_itself
 from captioner.decoding.options import MAX_PREFIX_PIECES, MAX_WORDS, Options
 from captioner.decoding.search import Filter, Hypothesis, Plan
@@ -59,6 +59,7 @@ class Request:
     def __init__(self, options: Options, writer: Writer, *, whole: bool = False) -> None:
         vocabulary = writer.vocabulary
         self.options, self._writer, self._vocabulary, self._whole = options, writer, vocabulary, whole
+        self._english = options.grammar and writer.style.grammar == "english"
         self._typed = opening_pieces(options.prefix)
         if whole:  # written as this model writes its own
             pieces = caption_pieces(options.prefix)
@@ -101,6 +102,8 @@ class Request:
         filters: list[Filter] = [Ban(self._banned, banned_forms), length]
         if self.options.grammar and self._writer.grammar:
             filters.append(Grammatical(self._writer.grammar, length))
+        if forms and self._english:
+            filters.append(FittingNames(self._vocabulary, offered))
         if forms and (bonus := self._writer.style.name_bonus):
             bonuses = bonus * (1 - SCENE_DISCOUNT * np.array(scenes, np.float32))
             filters.append(NameBonus(bonuses[:, None] * ranking.chances[:, :OFFERED].repeat(2, 1)))
@@ -144,7 +147,7 @@ class Request:
         """The caption's pieces, the prefix's as they were typed, and the place of each one's token."""
         offered = self._writer.names.offered(ranking)
         typed = self._vocabulary.encode(self._typed, offered)
-        rest = self._vocabulary.decode(found.tokens[len(typed.tokens) :], offered)
+        rest = self._vocabulary.decode(found.tokens[len(typed.tokens) :], offered, english=self._english)
         kept = [place for place, piece in enumerate(rest.pieces) if piece != LOWER or not typed.pieces]
         return (
             typed.pieces + [rest.pieces[place] for place in kept],

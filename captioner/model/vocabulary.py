@@ -72,11 +72,13 @@ class Vocabulary:
             owners += [max(len(tokens) - 1, 0)] * length
         return Aligned(list(pieces), tokens, owners)
 
-    def decode(self, tokens: Iterable[int], offered: Sequence[str] = ()) -> Aligned:
+    def decode(self, tokens: Iterable[int], offered: Sequence[str] = (), *, english: bool = False) -> Aligned:
+        """An article agrees with a copied name. In `english`, so does an "a" that was meant for a name."""
         found = Aligned([], list(map(int, tokens)), [])
         for place, token in enumerate(found.tokens):
             pieces = [self.words[token]] if token < len(self) else offered[token - len(self)].split()
-            if token >= len(self) and pieces and found.pieces[-1:] in (["a"], ["an"]):
+            articles = [["a"], ["an"]] if token >= len(self) else [["a"]] if english and offered else []
+            if pieces and found.pieces[-1:] in articles:
                 found.pieces[-1] = article(pieces[0])
             found.pieces.extend(pieces)
             found.owners.extend([place] * len(pieces))

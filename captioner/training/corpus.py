@@ -24,6 +24,8 @@ CAPTIONS_TOGETHER = 5
 MAX_VALIDATION_PHOTOS = 1000
 SAMPLE_PHOTOS = 12_000
 SORTING_POOL = 8
+# The bundled models' threshold suits their sharpened chances, which any further training flattens.
+HIGHEST_THRESHOLD = 0.5
 
 log = logging.getLogger(__name__)
 
@@ -126,7 +128,7 @@ def build_corpus(
         max_length=min(max(longest, inherited.max_length), MAX_WORDS),
         grammar=choose_grammar(captions, vocabulary),
         name_bonus=name_bonus,
-        min_confidence=inherited.min_confidence,
+        min_confidence=min(inherited.min_confidence, HIGHEST_THRESHOLD),
     )
     fingerprints = np.array([example.fingerprint for example in examples], np.int64)
     trained_on = np.union1d(fingerprints, initial.trained_on if initial else fingerprints)

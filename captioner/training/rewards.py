@@ -16,6 +16,7 @@ from captioner.decoding.search import Decoder, Opening, search
 from captioner.evaluation.metrics.cider import Cider
 from captioner.evaluation.metrics.tokenizer import tokenize
 from captioner.evaluation.objects import ObjectNames
+from captioner.model.pieces import has_letters, split_pieces
 from captioner.training.corpus import Corpus, Item, padded
 
 CANDIDATES = 5
@@ -26,6 +27,8 @@ REPETITION_PENALTY = 0.8
 GUESS_PENALTY = 0.1
 FREE_WORDS = frozenset(f"{OPENERS} <end> it them each other front top up down close group".split())
 STEM_LETTERS = 4  # enough to pair "wooden" with "wood" and "sits" with "sit"
+# CIDEr skips punctuation, so a caption could be padded with it for nothing.
+MARK_PENALTY = 0.3
 # A lone reference often lacks the right name, so copying one earns this much times the name's chance.
 NAME_REWARD, ENOUGH_REFERENCES = 1.0, 3
 
@@ -61,10 +64,12 @@ class Rewards:
             present = set().union(*map(self._objects, truths))
             stems = set().union(*map(_stems, truths))
             may_repeat = all(repeats_itself(words[:-1]) for words in truths)
-            for words in map(_ended, texts):
-                flat.append(words)
+            most_marks = max(map(_marks, group))
+            for text in texts:
+                flat.append(words := _ended(text))
                 repeated.append(truths)
                 penalty = INVENTION_PENALTY * len(self._objects(words) - present)
+                penalty += MARK_PENALTY * max(_marks(text) - most_marks, 0)
                 if len(group) >= ENOUGH_REFERENCES:
                     penalty += GUESS_PENALTY * len(_stems(words) - stems)
                 repeats = repeats_itself(words[:-1]) and not may_repeat
@@ -85,6 +90,10 @@ def _stems(words: Sequence[str]) -> set[str]:
         re.sub(r"(?<=...)(e?s|e|ed|(?<=(.))\2ing|ing)$", "", word) for word in words if word not in FREE_WORDS
     )
     return {word[:STEM_LETTERS] for word in bare}
+
+
+def _marks(text: str) -> int:
+    return sum(not has_letters(piece) for piece in split_pieces(text.rstrip(".")))
 
 
 def _ended(text: str) -> list[str]:
