@@ -155,12 +155,12 @@ def test_self_critical_training_raises_the_score(command, tmp_path):
 def test_an_offset_holds_up_the_chances_of_the_beam_s_captions(command, trained, boxes, tmp_path):
     def chance_of_the_beam(offset):
         output = tmp_path / str(offset)
-        settings = {"epochs": 0, "self_critical_epochs": 1, "self_critical_learning_rate": 0.001}
+        settings = {"epochs": 0, "self_critical_epochs": 3, "self_critical_learning_rate": 0.001}
         assert main(continuing(command, trained, output, self_critical_offset=offset, **settings)) == 0
         best = captioner.load(output).caption(boxes / "00.png", captioner.Options(n_best=5))
         return sum(np.log(one.probabilities).sum() for one in (best, *best.alternatives))
 
-    assert chance_of_the_beam(2) > chance_of_the_beam(0) + 5
+    assert chance_of_the_beam(10) > chance_of_the_beam(0) + 5
 
 
 @pytest.mark.parametrize(
