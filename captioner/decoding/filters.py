@@ -109,8 +109,8 @@ class NameBonus:
 class Prefix:
     """Overrules the other filters, so it comes last."""
 
-    tokens: Sequence[Sequence[int]]
-    """For each photo."""
+    tokens: Sequence[Sequence[list[int]]]
+    """For each photo and place, those that may stand there."""
     disagreeing: np.ndarray
     """(photos, F): the forms that cannot follow the prefix, as "owl" cannot follow "a"."""
 
@@ -120,7 +120,7 @@ class Prefix:
             if place < len(self.tokens[photo]):
                 forced = self.tokens[photo][place]
                 scores[row] = -np.inf
-                scores[row, :, forced] = step.own[row, :, forced]
+                scores[row][:, forced] = step.own[row][:, forced]
             elif place == len(self.tokens[photo]):
                 ban_forms(scores[row], self.disagreeing[photo])
 

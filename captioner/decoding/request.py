@@ -108,8 +108,7 @@ class Request:
             bonuses = bonus * (1 - SCENE_DISCOUNT * np.array(scenes, np.float32))
             filters.append(NameBonus(bonuses[:, None] * ranking.chances[:, :OFFERED].repeat(2, 1)))
         if self._typed:
-            ending = [END] if self._whole else []
-            tokens = [self._vocabulary.encode(self._typed, own).tokens + ending for own in offered]
+            tokens = list(map(self._typed_tokens, offered))
             last = self._typed[-1].lower()
             disagreeing = [last in ("a", "an") and last != article(form) for form in forms]
             filters.append(Prefix(tokens, np.array(disagreeing, bool).reshape(shape)))
@@ -122,6 +121,18 @@ class Request:
             length_penalty=self._writer.style.length_penalty,
             demerit=partial(self._for_repeating, offered) if minds_repeats else None,
         )
+
+    def _typed_tokens(self, offered: Sequence[str]) -> list[list[int]]:
+        """The choices at each place. A caption's "an" may have been an "a" that `decode` corrected."""
+        pieces, tokens, owners = self._vocabulary.encode(self._typed, offered)
+        choices = [[token] for token in tokens]
+        if not self._whole:
+            return choices
+        if self._english and offered:
+            for piece, following, owner in zip(pieces, pieces[1:], owners, strict=False):
+                if piece.lower() == "an" == article(following):
+                    choices[owner].append(self._vocabulary.token("a"))
+        return [*choices, [END]]
 
     def _for_repeating(self, offered: Sequence[Sequence[str]], photo: int, tokens: np.ndarray) -> float:
         pieces = self._vocabulary.decode(tokens, offered[photo]).pieces

@@ -105,7 +105,7 @@ class Captioner:
         length = len(plain_words(text))
         if not 1 <= length <= MAX_WORDS:
             raise UsageError(f"the sentence must have from 1 to {MAX_WORDS} words, not {length}")
-        request = Request(Options(beam=1, prefix=text), self._writer, whole=True)
+        request = Request(Options(prefix=text), self._writer, whole=True)
         return self._describe_one(photo, request, region)
 
     def _request(self, options: Options) -> Request:
