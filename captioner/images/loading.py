@@ -24,6 +24,8 @@ REDUCED_DECODING_PIXELS = 3_000_000
 ANIMATION_PIXELS = 100_000_000
 # A caller's file that is longer, such as a video, is read only where it is needed.
 _COPIED_BYTES = 2**26
+# A file that is no longer is read at once: each seek in it would hand Python's lock to another thread.
+_SMALL_BYTES = 2**20
 
 
 def open_photo(photo: Photo, at_least: int) -> Image.Image:
@@ -46,10 +48,11 @@ def opened(photo: Photo) -> Iterator[IO[bytes] | Image.Image]:
         elif isinstance(photo, np.ndarray):
             yield array_to_image(photo)
         elif isinstance(photo, str | os.PathLike):
-            if not stat.S_ISREG(os.stat(photo).st_mode):  # noqa: PTH116  (opening a pipe would wait for ever)
+            status = os.stat(photo)  # noqa: PTH116
+            if not stat.S_ISREG(status.st_mode):  # opening a pipe would wait for ever
                 raise ValueError("not a regular file")
             with open(photo, "rb") as file:  # noqa: PTH123
-                yield file
+                yield io.BytesIO(file.read()) if status.st_size <= _SMALL_BYTES else file
         else:
             yield io.BytesIO(photo) if isinstance(photo, bytes | bytearray | memoryview) else _own(photo)
     except MemoryError as error:
