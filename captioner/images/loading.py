@@ -24,7 +24,7 @@ REDUCED_DECODING_PIXELS = 3_000_000
 ANIMATION_PIXELS = 100_000_000
 # A caller's file that is longer, such as a video, is read only where it is needed.
 _COPIED_BYTES = 2**26
-# A file that is no longer is read at once: each seek in it would hand Python's lock to another thread.
+# A file up to this size is read at once: each seek in it would hand Python's lock to another thread.
 _SMALL_BYTES = 2**20
 
 
